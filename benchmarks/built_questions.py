@@ -11,15 +11,15 @@ from pathlib import Path
 import numpy as np
 
 from misstep.judges.base import JudgeOptions
+from misstep.pages.tables import Table, percent, print_tables
 from misstep.probes.audit import audit_set
+from misstep.probes.audit_tables import audit_tables
 from misstep.probes.build import Builder
 from misstep.probes.build.rollouts import sort_runs
 from misstep.probes.guessers import credit
 from misstep.probes.loading import load_questions
 from misstep.probes.question import Question
 from misstep.readers import Reading
-from misstep.report.audit_tables import audit_tables
-from misstep.report.tables import Table, percent, print_tables
 
 Tasks = dict[str, list[Question]]
 

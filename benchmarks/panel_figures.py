@@ -8,16 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
-from misstep.benchmarks.answer_key import AnswerKey
-from misstep.benchmarks.best_of_n import select
+from misstep.evaluation.answer_key import AnswerKey
+from misstep.evaluation.best_of_n import select
+from misstep.evaluation.selection_tables import selection_tables
 from misstep.metrics.corrected_rate import corrected_rate
+from misstep.pages.tables import print_tables
+from misstep.panels.evaluation import Evaluator
+from misstep.panels.making import PanelOptions
+from misstep.panels.tables import evaluation_tables
 from misstep.readers.labels import read_labels
 from misstep.readers.predictions import Recorded, read_judges
-from misstep.report.panel_tables import evaluation_tables
-from misstep.report.selection_tables import selection_tables
-from misstep.report.tables import print_tables
-from misstep.training.panel.evaluation import Evaluator
-from misstep.training.panel.making import PanelOptions
 
 BEST = "Gemini-3-Flash-Preview-Thinking"
 SMALL = "Qwen3-30B-A3B-Thinking-2507"

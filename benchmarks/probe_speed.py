@@ -17,12 +17,12 @@ from itertools import pairwise
 from pathlib import Path
 from unittest.mock import patch
 
-from misstep.models.completion import Prompt, load_completer
-from misstep.models.completion.fitting import common_length, room_for_prompt, without_middle
+from misstep.core.concurrency import work_through
 from misstep.models.local import Checkpoint, libraries
 from misstep.models.meter import Meter
+from misstep.probes.completion import Prompt, load_completer
+from misstep.probes.completion.fitting import common_length, room_for_prompt, without_middle
 from misstep.probes.loading import load_questions
-from misstep.runs.engine import work_through
 
 ACTION, CHOICE = "env_setup/action", "env_setup/error"
 HARNESS_STOPS = {"command": "\n", "choice": ")"}
@@ -126,7 +126,7 @@ def stopwatches(model):
     """Seconds spent inside each of a few functions."""
     from torch.nn import functional
 
-    from misstep.models.completion import attention
+    from misstep.probes.completion import attention
 
     spent = Counter()
 

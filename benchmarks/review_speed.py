@@ -17,9 +17,9 @@ from msgspec.structs import replace
 
 from misstep.core import jsonio
 from misstep.core.verdict import Finding, Verdict
+from misstep.grading.folder import RunFolder
+from misstep.grading.settings import RunSettings
 from misstep.readers import Reading
-from misstep.runs.folder import RunFolder
-from misstep.runs.settings import RunSettings
 from tests.review.serving import serving
 
 PEOPLE = 10

@@ -8,20 +8,20 @@ from pathlib import Path
 from typing import Any
 
 from misstep.core import jsonio
+from misstep.core.concurrency import run_blocking
 from misstep.core.errors import CostLimitError, MisstepError, RecordError
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Verdict
+from misstep.grading.folder import NOT_REACHED, REPORT, RunFolder
+from misstep.grading.grading import finish_folder, judge_all
+from misstep.grading.report.html import ReportDraft, write_report
+from misstep.grading.settings import RunSettings
 from misstep.judges.base import DEFAULT_CONCURRENCY, Judge, JudgeOptions
 from misstep.judges.registry import load_judge
 from misstep.models.meter import Meter
 from misstep.readers import Reading, as_trajectories
 from misstep.readers.files import StrPath
 from misstep.readers.predictions import Recorded, read_judges
-from misstep.report.html import ReportDraft, write_report
-from misstep.runs.engine import run_blocking
-from misstep.runs.folder import NOT_REACHED, REPORT, RunFolder
-from misstep.runs.grading import finish_folder, judge_all
-from misstep.runs.settings import RunSettings
 
 Runs = Iterable[Trajectory | dict[str, Any] | list[Any]]
 Verdicts = StrPath | Iterable[Verdict]
@@ -137,7 +137,7 @@ def score(
     `verdicts` is a path, a list of paths, what `grade` returned, or a dict of those by the judge's
     name. `labels` is a path, such as a review folder, or labelled runs.
     """
-    from misstep.benchmarks.scoring import ScoreOptions, score_against
+    from misstep.evaluation.scoring import ScoreOptions, score_against
     from misstep.labelling.truth import read_truth, truth_of
     from misstep.labelling.versions import drop_changed
 

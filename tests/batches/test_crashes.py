@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from misstep.batches import unconfirmed
+from misstep.grading.executors.batch import unconfirmed
 from tests.batches.services import Services
 from tests.batches.support import BOTH, by_batch, is_waiting, judging, to_the_end, write_runs
 from tests.support import COMMAND

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from misstep.batches.services.anthropic import AnthropicBatches
-from misstep.batches.services.openai import OpenAIBatches
+from misstep.grading.executors.batch.services.anthropic import AnthropicBatches
+from misstep.grading.executors.batch.services.openai import OpenAIBatches
 from tests.batches.services import EXPIRED, LOST, Services
 from tests.batches.support import (
     BOTH,

@@ -4,9 +4,9 @@ from itertools import pairwise
 
 import pytest
 
-from misstep.benchmarks.cases import load_cases
-from misstep.benchmarks.suites import SUITES
 from misstep.core.errors import MisstepError
+from misstep.evaluation.cases import load_cases
+from misstep.evaluation.suites import SUITES
 from tests.bench.support import MATHS, agent_folder, agent_run, bench, case, maths_folder
 from tests.support import write_jsonl
 

@@ -5,9 +5,9 @@ import json
 
 import pytest
 
-from misstep.benchmarks.datasets import DATASETS, DataSet, PinnedFile
-from misstep.benchmarks.download import fetch
 from misstep.core.errors import MisstepError
+from misstep.readers.datasets import DATASETS, DataSet, PinnedFile
+from misstep.readers.download import fetch
 from tests.loopback import Loopback, Reply
 from tests.support import cli
 

@@ -3,8 +3,8 @@
 import asyncio
 
 from misstep.core.errors import UnscoredError
-from misstep.models.completion import Prompt, load_completer
 from misstep.models.meter import Meter
+from misstep.probes.completion import Prompt, load_completer
 
 
 def never(_):

@@ -8,8 +8,8 @@ import torch
 import transformers
 
 from misstep.core.errors import FatalServiceError, MisstepError, UnscoredError
-from misstep.models.completion import Prompt, engine, fitting
 from misstep.models.meter import Meter
+from misstep.probes.completion import Prompt, engine, fitting
 from tests.completion.asking import complete, likelihoods, load, never
 from tests.completion.tiny import PACKED, PLAIN, WINDOW, Tiny, family, words
 from tests.prm.tiny import edit_weights

@@ -7,8 +7,8 @@ import pytest
 
 import misstep
 from misstep.core import jsonio
-from misstep.judges.panel.file import Member, Panel
-from misstep.judges.panel.rules import MeanVote
+from misstep.panels.file import Member, Panel
+from misstep.panels.rules import MeanVote
 from tests.llm.support import approve
 from tests.loopback import Loopback, Reply
 from tests.masking.keys import KEY, KEYS, MASK, leaks, noise, readable

@@ -7,12 +7,12 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from misstep.benchmarks.answer_key import AnswerKey
-from misstep.benchmarks.scoring import ScoreOptions, score_judges
 from misstep.core.verdict import Finding, Verdict
+from misstep.evaluation.answer_key import AnswerKey
+from misstep.evaluation.leaderboard import write_leaderboard
+from misstep.evaluation.scoring import ScoreOptions, score_judges
 from misstep.readers import parse_run
 from misstep.readers.predictions import Recorded
-from misstep.report.leaderboard import write_leaderboard
 from tests.report.scenes import NASTY
 from tests.support import cli, say, user, write_jsonl
 

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from playwright.sync_api import expect
 
-from misstep.report.plots import Figure, IntervalPlot, Plot, Point, Series, write_page
-from misstep.report.scales import Axis, evenly
-from misstep.report.tables import Table
+from misstep.pages.plots import Figure, IntervalPlot, Plot, Point, Series, write_page
+from misstep.pages.scales import Axis, evenly
+from misstep.pages.tables import Table
 from tests.report.scenes import NASTY
 
 

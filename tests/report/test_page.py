@@ -9,8 +9,8 @@ import pytest
 from playwright.sync_api import expect
 
 from misstep.core.verdict import Finding, Verdict
+from misstep.grading.report.html import write_report
 from misstep.readers import parse_run
-from misstep.report.html import write_report
 from tests.report.scenes import NASTY, RUNS, RunInMemory
 from tests.support import say, user
 
@@ -214,7 +214,7 @@ def test_the_file_holds_no_reference_and_the_policy_once(page, shop):
 
 
 def test_over_its_budget_the_page_keeps_room_for_errors_and_says_so(page, tmp_path, monkeypatch):
-    monkeypatch.setattr("misstep.report.html.BUDGET", 600_000)
+    monkeypatch.setattr("misstep.grading.report.html.BUDGET", 600_000)
     graded = numbered_runs([1] * 100 + [-1] * 50)
     graded[-1][1].steps[1] = Finding(category="loop", irreversible=True)
     open_in_memory(page, tmp_path, graded)

@@ -7,10 +7,10 @@ import pytest
 from markdown_it import MarkdownIt
 
 from misstep.core.verdict import Finding, Verdict
+from misstep.grading.report.junit import write_junit
 from misstep.metrics.origins import find_origins
 from misstep.metrics.summary import position_bin
 from misstep.readers import parse_run
-from misstep.report.junit import write_junit
 from tests.report.scenes import RUNS, RunInMemory
 from tests.support import call, user
 

@@ -23,9 +23,9 @@ def agree(
     """Measure how far labellers or judges agree."""
     from misstep.cli.reading import Skips
     from misstep.labelling.agreement import measure_agreement
+    from misstep.labelling.agreement_tables import agreement_tables
     from misstep.labelling.raters import read_raters
-    from misstep.report.agreement_tables import agreement_tables
-    from misstep.report.tables import print_tables
+    from misstep.pages.tables import print_tables
 
     skips = Skips()
     result = measure_agreement(read_raters(sources, skips), seed)

@@ -12,9 +12,9 @@ from misstep.core.errors import MisstepError
 from misstep.judges.base import Judge, JudgeOptions
 
 if TYPE_CHECKING:
-    from misstep.batches.rounds import Rounds
+    from misstep.grading.executors.batch.rounds import Rounds
+    from misstep.grading.folder import RunFolder
     from misstep.models.meter import Meter
-    from misstep.runs.folder import RunFolder
 
 _SERVICE_FLAG = {
     "batch": Annotated[
@@ -66,14 +66,14 @@ class Batching:
             from misstep.judges.registry import load_judge
 
             return load_judge(spec, options, meter)
-        from misstep.batches.rounds import Rounds, Route
+        from misstep.grading.executors.batch.rounds import Rounds, Route
 
         route = Route(self.batch, self.write_requests, self.read_replies)
         self._rounds = Rounds(spec, options, meter, route)
         return self._rounds.judge
 
     def check_folder(self, path: Path) -> None:
-        from misstep.batches.ledger import check_all_is_collected
+        from misstep.grading.executors.batch.ledger import check_all_is_collected
 
         check_all_is_collected(path, self._rounds.clients if self._rounds and self.batch else ())
 

@@ -50,7 +50,9 @@ def bench(
     The same command finishes a stopped run, and a larger --limit extends it.
     Exit status: 0 done, 2 unusable input or service, 3 some records were skipped or left unscored.
     """
-    from misstep.benchmarks.bench import (
+    from misstep.cli.judging import load_folder, print_estimate, warn_of_idle_flags
+    from misstep.cli.scorecard import show_scorecard
+    from misstep.evaluation.bench import (
         SCORES,
         check_scoring,
         score_bench,
@@ -58,16 +60,14 @@ def bench(
         write_predictions,
         write_scores,
     )
-    from misstep.benchmarks.cases import load_cases
-    from misstep.benchmarks.scoring import ScoreOptions
-    from misstep.benchmarks.setting import describe
-    from misstep.benchmarks.suites import suite_named
-    from misstep.cli.judging import load_folder, print_estimate, warn_of_idle_flags
-    from misstep.cli.scorecard import show_scorecard
+    from misstep.evaluation.cases import load_cases
+    from misstep.evaluation.scoring import ScoreOptions
+    from misstep.evaluation.setting import describe
+    from misstep.evaluation.suites import suite_named
+    from misstep.grading.folder import REPORT, VERDICTS, RunFolder
+    from misstep.grading.report.html import ReportDraft, write_report
+    from misstep.grading.settings import RunSettings
     from misstep.models.meter import Meter
-    from misstep.report.html import ReportDraft, write_report
-    from misstep.runs.folder import REPORT, VERDICTS, RunFolder
-    from misstep.runs.settings import RunSettings
 
     if dry_run and outputs.json:
         raise MisstepError("--dry-run makes no scores, so it has no --json: give one of the two")

@@ -24,11 +24,11 @@ def compare(
     markdown: flags.Markdown = None,
 ) -> None:
     """Compare two versions of an agent or, with --labels, two judges."""
-    from misstep.benchmarks.comparison import compare_recorded
-    from misstep.benchmarks.scoring import ScoreOptions
     from misstep.cli.reading import read_recorded
-    from misstep.report.comparison_tables import comparison_tables
-    from misstep.report.tables import print_tables, to_markdown
+    from misstep.evaluation.comparison import compare_recorded
+    from misstep.evaluation.comparison_tables import comparison_tables
+    from misstep.evaluation.scoring import ScoreOptions
+    from misstep.pages.tables import print_tables, to_markdown
 
     spare_inputs([first, second, *(labels or ())], [markdown])
     options = ScoreOptions(

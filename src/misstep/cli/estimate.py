@@ -17,10 +17,10 @@ def estimate(
     The labelled runs must be a random sample of the graded ones. Of a review's runs, only the
     random ones are used, unless you give --no-random-only.
     """
-    from misstep.benchmarks.answer_key import AnswerKey
-    from misstep.benchmarks.error_rate import error_rate
     from misstep.cli.reading import only_one, read_recorded
-    from misstep.report.tables import Table, print_tables, with_interval
+    from misstep.evaluation.answer_key import AnswerKey
+    from misstep.evaluation.error_rate import error_rate
+    from misstep.pages.tables import Table, print_tables, with_interval
 
     judges, truth, skipped = read_recorded([verdicts], labels, random_only, "any_error")
     result = error_rate(only_one(judges), AnswerKey((truth or {}).values()), seed)

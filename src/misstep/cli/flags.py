@@ -10,7 +10,7 @@ from typing import Annotated, Any, NamedTuple
 from typer import Argument, Option
 
 from misstep.core.errors import MisstepError
-from misstep.core.neutral import Neutral
+from misstep.core.labels import Neutral
 from misstep.judges.base import JudgeOptions, masking_from
 
 Inputs = Annotated[

@@ -12,7 +12,7 @@ from misstep.core.errors import MisstepError
 from misstep.judges.base import DEFAULT_CONCURRENCY, JudgeOptions
 
 if TYPE_CHECKING:
-    from misstep.cluster.spread import Cluster
+    from misstep.grading.executors.ray.spread import Cluster
 
 
 @flags.with_flags(options=flags.JUDGE_OPTIONS, batching=BATCH_OPTIONS, cluster=RAY_OPTIONS)
@@ -54,14 +54,14 @@ def grade(
 
     from misstep.cli.judging import load_folder, print_estimate, warn_of_idle_flags
     from misstep.cli.reading import announced, open_inputs
-    from misstep.metrics.gates import parse_gate
+    from misstep.grading.folder import REPORT, VERDICTS, RunFolder
+    from misstep.grading.gates import parse_gate
+    from misstep.grading.report.html import ReportDraft, write_report
+    from misstep.grading.report.junit import write_junit
+    from misstep.grading.report.markdown import write_markdown
+    from misstep.grading.report.terminal import print_summary
+    from misstep.grading.settings import RunSettings
     from misstep.models.meter import Meter
-    from misstep.report.html import ReportDraft, write_report
-    from misstep.report.junit import write_junit
-    from misstep.report.markdown import write_markdown
-    from misstep.report.terminal import print_summary
-    from misstep.runs.folder import REPORT, VERDICTS, RunFolder
-    from misstep.runs.settings import RunSettings
 
     if batching.is_on and cluster.address:
         raise MisstepError(

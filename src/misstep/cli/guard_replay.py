@@ -38,10 +38,10 @@ def replay(
     from misstep.cli.reading import Skips, announced, open_inputs
     from misstep.guard.judging import Judging, Settings
     from misstep.guard.replay import Replay
+    from misstep.guard.replay_tables import replay_tables
     from misstep.labelling.truth import read_truth
     from misstep.models.meter import Meter
-    from misstep.report.guard_tables import replay_tables
-    from misstep.report.tables import print_tables
+    from misstep.pages.tables import print_tables
 
     reading, label_skips, meter = open_inputs(inputs, format), Skips(), Meter(max_cost)
     runs = announced(reading)

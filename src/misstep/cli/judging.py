@@ -7,14 +7,14 @@ from contextlib import nullcontext
 from misstep.cli.output import tell
 from misstep.cli.progress import usage_text, watched
 from misstep.core.trajectory import Trajectory
+from misstep.grading.executors.forks import forked
+from misstep.grading.folder import RunFolder
+from misstep.grading.grading import finish_folder
+from misstep.grading.settings import RunSettings
 from misstep.judges.base import Estimating, Judge, JudgeOptions
 from misstep.judges.custom import CustomJudge
 from misstep.judges.masked import MaskedJudge
 from misstep.models.meter import Meter
-from misstep.runs.folder import RunFolder
-from misstep.runs.forks import forked
-from misstep.runs.grading import finish_folder
-from misstep.runs.settings import RunSettings
 
 _FOR_A_MODEL = ("base_url", "rubric", "votes", "critic", "temperature", "reasoning_effort")
 

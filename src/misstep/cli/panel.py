@@ -49,9 +49,9 @@ def fit(
     seed: flags.Seed = 0,
 ) -> None:
     """Learn a panel from labelled runs. With no labels, it takes the mean vote."""
-    from misstep.benchmarks.answer_key import AnswerKey
     from misstep.cli.reading import read_recorded
-    from misstep.training.panel.making import PanelOptions, fit_panel, unlabelled_panel
+    from misstep.evaluation.answer_key import AnswerKey
+    from misstep.panels.making import PanelOptions, fit_panel, unlabelled_panel
 
     spare_inputs([*verdicts, *(labels or ())], [out])
     options = PanelOptions(
@@ -78,9 +78,9 @@ def apply(
 ) -> None:
     """Combine the recorded verdicts of a panel's members."""
     from misstep.cli.reading import read_recorded
-    from misstep.judges.panel.file import Panel
-    from misstep.runs.folder import VERDICTS, write_loose_verdicts
-    from misstep.training.panel.applying import apply_panel, seen_in_training
+    from misstep.grading.folder import VERDICTS, write_loose_verdicts
+    from misstep.panels.applying import apply_panel, seen_in_training
+    from misstep.panels.file import Panel
 
     spare_inputs(verdicts, [out / VERDICTS])
     panel = Panel.load(file)
@@ -116,14 +116,14 @@ def evaluate(
     html: flags.Html = None,
 ) -> None:
     """Measure a panel on tasks that it was not fitted on."""
-    from misstep.benchmarks.answer_key import AnswerKey
     from misstep.cli.reading import read_recorded
-    from misstep.report.panel_tables import evaluation_plots, evaluation_tables
-    from misstep.report.plots import write_page
-    from misstep.report.tables import print_tables
-    from misstep.runs.folder import VERDICTS, write_loose_verdicts
-    from misstep.training.panel.evaluation import Evaluator
-    from misstep.training.panel.making import PanelOptions
+    from misstep.evaluation.answer_key import AnswerKey
+    from misstep.grading.folder import VERDICTS, write_loose_verdicts
+    from misstep.pages.plots import write_page
+    from misstep.pages.tables import print_tables
+    from misstep.panels.evaluation import Evaluator
+    from misstep.panels.making import PanelOptions
+    from misstep.panels.tables import evaluation_plots, evaluation_tables
 
     spare_inputs([*verdicts, *labels], [html, out and out / VERDICTS])
     options = PanelOptions(objective=objective.value, cheap=cheap or (), seed=seed)

@@ -14,10 +14,10 @@ def audit(
 ) -> None:
     """See how far a guesser gets that never reads the questions."""
     from misstep.cli.reading import Skips
+    from misstep.pages.tables import print_tables
     from misstep.probes.audit import audit_set
+    from misstep.probes.audit_tables import audit_tables
     from misstep.probes.loading import load_questions
-    from misstep.report.audit_tables import audit_tables
-    from misstep.report.tables import print_tables
 
     questions = load_questions(data, task or (), on_skip=Skips(), accepted_only=accepted_only)
     for note in questions.review.notes():

@@ -60,12 +60,12 @@ def build(
     from misstep.cli.reading import announced, only_one, open_inputs, read_recorded
     from misstep.masking import Masker
     from misstep.models.meter import Meter
+    from misstep.pages.tables import print_tables
     from misstep.probes.build import Builder
     from misstep.probes.build.rollouts import sort_runs
+    from misstep.probes.build.summary import build_table, review_notes, run_notes
     from misstep.probes.reviews import Reviews
     from misstep.probes.stored import QUESTIONS_FILE, write_questions
-    from misstep.report.build_summary import build_table, review_notes, run_notes
-    from misstep.report.tables import print_tables
 
     meter = Meter(max_cost)
     degrader = _degrader(judge, options, meter, concurrency) if judge else None

@@ -29,11 +29,11 @@ def correlate(
     Exit status: 0 done, 2 unusable input, 3 some results had no score or some cells no number.
     """
     from misstep.cli.reading import Skips
+    from misstep.pages.tables import print_tables
+    from misstep.probes import correlation_tables as report
     from misstep.probes.correlate import correlate_results
     from misstep.probes.outcomes import read_outcomes
     from misstep.probes.saved import read_results
-    from misstep.report import probe_correlations as report
-    from misstep.report.tables import print_tables
 
     spare_inputs([*results, scores], [html])
     skips = Skips()

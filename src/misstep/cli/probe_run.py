@@ -10,9 +10,9 @@ from misstep.cli.output import Exit, print_json, tell
 from misstep.cli.ray_flags import RAY_OPTIONS
 
 if TYPE_CHECKING:
-    from misstep.cluster.spread import Cluster
-    from misstep.models.completion import Completer
+    from misstep.grading.executors.ray.spread import Cluster
     from misstep.models.meter import Meter
+    from misstep.probes.completion import Completer
     from misstep.probes.folder import ProbeFolder
 
 
@@ -65,17 +65,17 @@ def run(
     Exit status: 0 done, 2 unusable input or service, 3 some questions failed or were skipped.
     """
     from misstep.cli.reading import Skips
-    from misstep.models.completion import load_completer
+    from misstep.grading.folder import REPORT
     from misstep.models.meter import Meter
+    from misstep.pages.tables import print_tables
     from misstep.probes.checkpoints import in_training_order
+    from misstep.probes.completion import load_completer
     from misstep.probes.folder import OUTPUTS, ProbeFolder
     from misstep.probes.loading import load_questions
+    from misstep.probes.page import write_probe_page
     from misstep.probes.results import as_document
     from misstep.probes.scoring import Exam
-    from misstep.report.probe_page import write_probe_page
-    from misstep.report.probe_tables import probe_notes, probe_tables
-    from misstep.report.tables import print_tables
-    from misstep.runs.folder import REPORT
+    from misstep.probes.tables import probe_notes, probe_tables
 
     meter = Meter(max_cost)
     checkpoints = in_training_order(model, step or ())

@@ -7,7 +7,7 @@ from typer import Option
 from misstep.cli.flags import FlagGroup
 
 if TYPE_CHECKING:
-    from misstep.cluster.spread import Cluster
+    from misstep.grading.executors.ray.spread import Cluster
 
 _FLAGS = {
     "ray": Annotated[
@@ -25,7 +25,7 @@ _FLAGS = {
 
 
 def _cluster(ray: str | None = None, ray_workers: int | None = None) -> "Cluster":
-    from misstep.cluster.spread import Cluster
+    from misstep.grading.executors.ray.spread import Cluster
 
     return Cluster(ray, ray_workers)
 

@@ -144,7 +144,7 @@ def _tell_causes(state: str, causes: Mapping[str, int]) -> None:
 
 
 def _print_table(summary: "Summary") -> None:
-    from misstep.report.tables import Table, percent, print_tables
+    from misstep.pages.tables import Table, percent, print_tables
 
     header = ["Model", "Success %", "Finished", "Unfinished", "Steps", "At the limit", "Blocked"]
     rows = []

@@ -18,9 +18,9 @@ def score(
     masking: bool | tuple[str, ...],
 ) -> None:
     """Measure judges against labels."""
-    from misstep.benchmarks.scoring import ScoreOptions, score_against
     from misstep.cli.reading import read_labelled
     from misstep.cli.scorecard import show_scorecard
+    from misstep.evaluation.scoring import ScoreOptions, score_against
 
     spare_inputs([*verdicts, *labels], outputs)
     options = ScoreOptions(

@@ -2,13 +2,13 @@
 
 from collections.abc import Container
 
-from misstep.benchmarks.scoring import Scored
 from misstep.cli.flags import ScoreOutputs
 from misstep.cli.output import print_json, save, tell
+from misstep.evaluation.error_tables import diagnosis_tables
+from misstep.evaluation.score_tables import csv_rows, leaderboard_tables
+from misstep.evaluation.scoring import Scored
 from misstep.masking import Masking
-from misstep.report.diagnosis_tables import diagnosis_tables
-from misstep.report.score_tables import csv_rows, leaderboard_tables
-from misstep.report.tables import print_tables, to_csv, to_latex, to_markdown
+from misstep.pages.tables import print_tables, to_csv, to_latex, to_markdown
 
 
 def show_scorecard(
@@ -28,7 +28,7 @@ def show_scorecard(
     if outputs.latex:
         save(outputs.latex, to_latex(tables, card.notes))
     if outputs.html:
-        from misstep.report.leaderboard import write_leaderboard
+        from misstep.evaluation.leaderboard import write_leaderboard
 
         write_leaderboard(scored, outputs.html, mask=mask)
         tell(f"Wrote {outputs.html}")

@@ -36,11 +36,15 @@ def select(
     html: flags.Html = None,
 ) -> None:
     """Pick the best rollout of each task."""
-    from misstep.benchmarks import best_of_n
     from misstep.cli.reading import only_one, read_recorded
-    from misstep.report.plots import write_page
-    from misstep.report.selection_tables import selection_notes, selection_plots, selection_tables
-    from misstep.report.tables import print_tables
+    from misstep.evaluation import best_of_n
+    from misstep.evaluation.selection_tables import (
+        selection_notes,
+        selection_plots,
+        selection_tables,
+    )
+    from misstep.pages.plots import write_page
+    from misstep.pages.tables import print_tables
 
     if bool(runs) != bool(out):
         raise MisstepError("to write the chosen runs, give both --runs INPUT and --out FILE")

@@ -65,10 +65,10 @@ def train(
     from misstep.cli.reading import Skips, open_sources
     from misstep.masking import Masker
     from misstep.models.local import Checkpoint
-    from misstep.report.tables import print_tables
-    from misstep.report.training_tables import training_notes, training_tables
+    from misstep.pages.tables import print_tables
     from misstep.training.reward import train as training
     from misstep.training.reward.inputs import labelled_runs
+    from misstep.training.reward.tables import training_notes, training_tables
 
     if os.environ.get("WORLD_SIZE", "1") != "1":
         raise MisstepError("training uses one device: run it without a distributed launcher")

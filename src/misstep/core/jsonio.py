@@ -62,3 +62,19 @@ def printable(text: str) -> str:
     if text.isascii():
         return text
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def dig(value: Any, *path: str | int) -> Any:
+    """What lies at this path, or None."""
+    try:
+        for step in path:
+            value = value[step]
+    except (LookupError, TypeError):
+        return None
+    return value
+
+
+def count(value: Any, *path: str | int) -> int:
+    """The positive whole number at this path, or 0."""
+    found = dig(value, *path)
+    return int(found) if type(found) in (int, float) and 0 < found < 2**53 else 0

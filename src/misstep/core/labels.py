@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from enum import StrEnum
 from typing import Literal
 
 import msgspec
@@ -49,3 +50,22 @@ def first_error(labels: Mapping[int, int]) -> int | None:
     """The earliest step labelled -1, or None for a clean run."""
     errors = [step for step, label in labels.items() if label == -1]
     return min(errors) if errors else None
+
+
+class Neutral(StrEnum):
+    KEEP = "keep"
+    GOOD = "good"
+    BAD = "bad"
+    SKIP = "skip"
+
+    def applied(self, label: Label | None) -> Label | None:
+        """The label to learn from. None is a step that stays as context and teaches nothing."""
+        return _ZERO_AS[self] if label == 0 else label
+
+
+_ZERO_AS: dict[Neutral, Label | None] = {
+    Neutral.KEEP: 0,
+    Neutral.GOOD: 1,
+    Neutral.BAD: -1,
+    Neutral.SKIP: None,
+}

@@ -9,6 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from misstep.core.concurrency import run_blocking
 from misstep.core.errors import CostLimitError, FatalServiceError, MisstepError, UnscoredError
 from misstep.core.trajectory import Trajectory
 from misstep.guard import background
@@ -19,7 +20,6 @@ from misstep.guard.proposal import IRREVERSIBLE, Proposal
 from misstep.guard.reading import MessageReader, read_tools
 from misstep.judges.base import JudgeOptions
 from misstep.models.meter import Meter
-from misstep.runs.engine import run_blocking
 
 Approve = Callable[[Trajectory, Decision], bool | Awaitable[bool | None] | None]
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from misstep.core.concurrency import work_through
 from misstep.core.labels import Label
 from misstep.core.trajectory import Trajectory
 from misstep.guard.decision import Decision
 from misstep.guard.judging import Judging
 from misstep.guard.proposal import IRREVERSIBLE, Proposal
-from misstep.runs.engine import work_through
 
 
 class Flagged(Struct, kw_only=True):

@@ -30,7 +30,7 @@ def _prm(spec: str, options: JudgeOptions, meter: Meter) -> Judge:
 
 
 def _panel(spec: str, options: JudgeOptions, meter: Meter) -> Judge:
-    from misstep.judges.panel.judge import PanelJudge
+    from misstep.panels.judge import PanelJudge
 
     return PanelJudge(spec, options, meter)
 

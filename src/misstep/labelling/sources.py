@@ -11,11 +11,11 @@ from typing import NamedTuple
 from misstep.core import jsonio
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Verdict
+from misstep.grading.folder import SETTINGS
+from misstep.grading.store import DamagedStoreError, Store
 from misstep.readers import Reading
 from misstep.readers.files import RUN_STORE
 from misstep.readers.scan import OnSkip
-from misstep.runs.folder import SETTINGS
-from misstep.runs.store import DamagedStoreError, Store
 
 
 class Packed(NamedTuple):

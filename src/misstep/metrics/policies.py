@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from misstep.core.labels import first_error
 from misstep.core.trajectory import Trajectory
-from misstep.metrics.diagnosis import share
+from misstep.metrics.error_analysis import share
 from misstep.metrics.pairs import NO_SUBSET
 
 _POLICY_FIELDS = ("policy_model", "model", "generator")

@@ -7,9 +7,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from misstep.core.digging import count
 from misstep.core.errors import CostLimitError, FatalServiceError, UnscoredError
-from misstep.core.jsonio import digest, dumps, printable
+from misstep.core.jsonio import count, digest, dumps, printable
 from misstep.core.trajectory import FunctionCall, ToolCall
 from misstep.models.backends import load_backend
 from misstep.models.backends.base import Ending, Reply

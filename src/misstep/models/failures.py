@@ -15,8 +15,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from misstep.core.digging import count, dig
-from misstep.core.jsonio import dumps, printable
+from misstep.core.jsonio import count, dig, dumps, printable
 
 
 class Kind(Enum):

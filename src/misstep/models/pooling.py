@@ -5,9 +5,8 @@ import logging
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from typing import Any
 
-from misstep.core.digging import count, dig
 from misstep.core.errors import UnscoredError
-from misstep.core.jsonio import dumps
+from misstep.core.jsonio import count, dig, dumps
 from misstep.models.backends.base import Settings
 from misstep.models.backends.openai import OpenAIChat
 from misstep.models.budget import Allowance, Budget

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from misstep.core.errors import UnscoredError
-from misstep.models.completion import Completer, Prompt
+from misstep.probes.completion import Completer, Prompt
 from misstep.probes.question import Question
 
 Mode = Literal["generate", "likelihood"]

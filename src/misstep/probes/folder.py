@@ -7,20 +7,20 @@ from pathlib import Path
 from typing import Any
 
 from misstep.core import jsonio
+from misstep.core.concurrency import work_through
 from misstep.core.files import replacing
+from misstep.grading.folder import PROBE_SETTINGS, REPORT, SETTINGS
+from misstep.grading.lock import locked_store
+from misstep.grading.settings import without_secrets
+from misstep.grading.store import Store
 from misstep.judges.fingerprint import code_digest
-from misstep.models.completion import Completer
 from misstep.probes import answers, asking
 from misstep.probes.asking import Reply, ask, mode_for
 from misstep.probes.checkpoints import Checkpoint
+from misstep.probes.completion import Completer
 from misstep.probes.marking import Answer, mark
 from misstep.probes.results import RESULTS_FILE, RESULTS_FORMAT, Results, as_document
 from misstep.probes.scoring import Exam
-from misstep.runs.engine import work_through
-from misstep.runs.folder import PROBE_SETTINGS, REPORT, SETTINGS
-from misstep.runs.lock import locked_store
-from misstep.runs.settings import without_secrets
-from misstep.runs.store import Store
 
 ANSWERS_FILE = "answers.jsonl"
 OUTPUTS = (RESULTS_FILE, ANSWERS_FILE, REPORT)

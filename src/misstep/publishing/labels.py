@@ -9,12 +9,12 @@ from msgspec import Struct
 from misstep.core.errors import MisstepError
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Finding, Verdict
+from misstep.grading.folder import read_settings
 from misstep.judges.registry import is_chat_model
 from misstep.labelling.labelled import first_error_in_dispute, with_final_labels
 from misstep.labelling.provenance import provenance
 from misstep.labelling.sources import graded_runs, is_run_folder
 from misstep.labelling.store import ReviewStore, is_review_folder
-from misstep.runs.folder import read_settings
 
 Kind = Literal["CODE", "LLM", "HUMAN"]
 

@@ -2,8 +2,8 @@
 
 from base64 import b64encode
 
-from misstep.core.digging import count, dig
 from misstep.core.errors import MisstepError
+from misstep.core.jsonio import count, dig
 from misstep.publishing.link import Address, Link, setting
 from misstep.publishing.scores import Score
 from misstep.publishing.service import Result, Service, narrowed

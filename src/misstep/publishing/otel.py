@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any
 
-from misstep.core.digging import dig
+from misstep.core.jsonio import dig
 from misstep.publishing.link import Address, Link, listed_headers, setting
 from misstep.publishing.scores import Score
 from misstep.publishing.service import Refusal, Result, Service, narrowed

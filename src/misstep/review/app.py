@@ -15,7 +15,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp
 
-from misstep import report
+from misstep import pages
 from misstep.core.categories import CATEGORIES
 from misstep.core.errors import MisstepError
 from misstep.labelling.database import StorageError
@@ -88,7 +88,7 @@ def build_app(
             return response
 
     app.include_router(routes)
-    app.mount("/static/report", StaticFiles(directory=Path(report.__file__).parent / "static"))
+    app.mount("/static/report", StaticFiles(directory=Path(pages.__file__).parent / "static"))
     app.mount("/static/review", StaticFiles(directory=_STATIC))
     return Guards(app, links=identity.links is not None)
 

@@ -12,8 +12,8 @@ from misstep.core.verdict import Verdict
 from misstep.labelling.queues import Queue, queue_orders, random_order
 from misstep.labelling.store import run_digest
 from misstep.masking import Masker
-from misstep.report.packing import task_of, task_previews
-from misstep.report.wording import one_line, visible
+from misstep.pages.packing import task_of, task_previews
+from misstep.pages.wording import one_line, visible
 
 _TASK_KEPT = 4000
 _LISTED_AT_ONCE = 50

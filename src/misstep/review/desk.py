@@ -12,7 +12,7 @@ from misstep.labelling.queues import Queue
 from misstep.labelling.standing import DONE, Standings, State
 from misstep.labelling.store import Exposure, ReviewStore
 from misstep.masking import Masker
-from misstep.report.packing import facts_of
+from misstep.pages.packing import facts_of
 from misstep.review.catalogue import Catalogue, Entry
 
 Filter = Literal["all", State]

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from misstep.core import jsonio
 from misstep.core.errors import MisstepError
 from misstep.core.verdict import Verdict
+from misstep.grading.folder import VERDICTS
 from misstep.labelling.sources import Source, is_run_folder
 from misstep.labelling.store import ReviewStore
 from misstep.masking import Masker
 from misstep.readers.predictions import Recorded, read_judges
 from misstep.readers.scan import OnSkip
 from misstep.review.catalogue import Catalogue
-from misstep.runs.folder import VERDICTS
 
 _log = logging.getLogger(__name__)
 

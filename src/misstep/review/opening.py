@@ -11,6 +11,7 @@ from starlette.types import ASGIApp
 
 from misstep.core import jsonio
 from misstep.core.errors import MisstepError
+from misstep.grading.folder import read_settings
 from misstep.labelling.sources import Source, is_run_folder
 from misstep.labelling.store import ReviewStore, is_review_folder
 from misstep.masking import Masker, Masking
@@ -22,7 +23,6 @@ from misstep.review.desk import Desk
 from misstep.review.identity import Identity, Links
 from misstep.review.loader import Loader
 from misstep.review.routes import run_routes
-from misstep.runs.folder import read_settings
 
 _log = logging.getLogger(__name__)
 

@@ -6,15 +6,15 @@ from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
 
 from misstep.core import jsonio
+from misstep.core.concurrency import work_through
 from misstep.core.errors import MisstepError, UnscoredError
 from misstep.core.files import replacing
 from misstep.core.trajectory import Trajectory
+from misstep.grading.lock import locked_store
+from misstep.grading.store import Store
 from misstep.readers.files import RUN_STORE
 from misstep.rollout.episode import Job, Setup, roll_out
 from misstep.rollout.record import ROLLOUT
-from misstep.runs.engine import work_through
-from misstep.runs.lock import locked_store
-from misstep.runs.store import Store
 
 ROLLOUTS = "rollouts.jsonl"
 _STATE = ".rollout"

@@ -7,15 +7,15 @@ from functools import partial
 from typing import Any
 
 from misstep.core import jsonio
+from misstep.core.concurrency import run_blocking
 from misstep.core.errors import MisstepError, RecordError
 from misstep.core.trajectory import Tool, Trajectory
 from misstep.core.verdict import Verdict
+from misstep.grading.grading import judge_all
 from misstep.judges.base import DEFAULT_CONCURRENCY, JudgeOptions
 from misstep.judges.registry import load_judge
 from misstep.models.meter import Meter
 from misstep.readers.dialects import parse_messages, parse_tools
-from misstep.runs.engine import run_blocking
-from misstep.runs.grading import judge_all
 
 Turns = str | list[dict[str, Any]]
 

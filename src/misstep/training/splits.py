@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from misstep.benchmarks.published import task_family
 from misstep.core import jsonio
 from misstep.core.trajectory import Trajectory
+from misstep.evaluation.published import task_family
 
 
 def is_held_out(task: str, share: float, seed: int = 0) -> bool:

@@ -6,8 +6,7 @@ from itertools import groupby
 from typing import Any, ClassVar
 from urllib.parse import quote
 
-from misstep.core.digging import count, dig
-from misstep.core.jsonio import printable
+from misstep.core.jsonio import count, dig, printable
 from misstep.models.backends.base import Ending, Reply, Settings
 from misstep.models.backends.service import Service, joined_text
 from misstep.models.backends.tool_calls import declared, objects, read_call, sendable_arguments

@@ -4,8 +4,7 @@ import math
 import os
 from typing import Any, ClassVar
 
-from misstep.core.digging import count, dig
-from misstep.core.jsonio import dumps, printable
+from misstep.core.jsonio import count, dig, dumps, printable
 from misstep.models.backends.base import Ending, Reply, Settings
 from misstep.models.backends.service import Service, joined_text
 from misstep.models.backends.tool_calls import declared, objects, read_call, sendable_arguments

@@ -6,6 +6,7 @@ from random import Random
 from typing import Any
 
 from misstep.core import jsonio
+from misstep.core.concurrency import run_blocking, work_through
 from misstep.core.errors import CostLimitError, UnscoredError
 from misstep.judges.llm.blocks import blocks
 from misstep.judges.llm.plain import defuse
@@ -14,7 +15,6 @@ from misstep.models.chat_model import ChatModel
 from misstep.probes.build.calls import shown, spelling, words
 from misstep.probes.build.draft import OPTIONS, Item
 from misstep.probes.question import LETTERS
-from misstep.runs.engine import run_blocking, work_through
 
 AMBIGUOUS = "the model did not find exactly the right option"
 TOO_FEW = "the model wrote too few usable distractors"

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from misstep.core.errors import MisstepError
 from misstep.core.files import replacing
-from misstep.core.neutral import Neutral
+from misstep.core.labels import Neutral
 from misstep.core.trajectory import Trajectory
 from misstep.labelling.provenance import Maker
 from misstep.masking import Masker

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from misstep.core.neutral import Neutral
+from misstep.core.labels import Neutral
 from misstep.training.export import pairs, rows
 from misstep.training.export.counts import LeftOut
 from misstep.training.export.spool import Group

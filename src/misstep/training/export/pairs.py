@@ -8,8 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from misstep.core import jsonio
-from misstep.core.labels import Label
-from misstep.core.neutral import Neutral
+from misstep.core.labels import Label, Neutral
 from misstep.core.trajectory import Message, Trajectory, exchanges
 from misstep.rollout.substance import substance
 from misstep.training.export.counts import LeftOut

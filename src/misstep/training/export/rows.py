@@ -5,8 +5,7 @@ from statistics import fmean, pstdev
 from typing import Any, NamedTuple
 
 from misstep.core import jsonio
-from misstep.core.labels import Label
-from misstep.core.neutral import Neutral
+from misstep.core.labels import Label, Neutral
 from misstep.core.trajectory import Trajectory
 from misstep.judges.prm.solution import Solution
 from misstep.training.export.counts import LeftOut

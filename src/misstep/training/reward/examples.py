@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from misstep.core import jsonio
 from misstep.core.errors import MisstepError
-from misstep.core.labels import Label
-from misstep.core.neutral import Neutral
+from misstep.core.labels import Label, Neutral
 from misstep.core.trajectory import Trajectory
 from misstep.judges.prm.trained.windows import Encoded, Encoder
 from misstep.labelling.provenance import labelled_by

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from misstep.core.errors import MisstepError
-from misstep.core.neutral import Neutral
+from misstep.core.labels import Neutral
 from misstep.judges.prm.trained.classifier import (
     CONFIG_KEY,
     LOADER,

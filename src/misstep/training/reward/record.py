@@ -5,7 +5,7 @@ import math
 from msgspec import Struct
 
 from misstep.core.errors import MisstepError, check_above_zero
-from misstep.core.neutral import Neutral
+from misstep.core.labels import Neutral
 from misstep.metrics.bootstrap import Difference, Estimate
 
 RECORD_FORMAT = 1

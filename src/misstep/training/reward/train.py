@@ -9,11 +9,11 @@ from typing import Any
 from msgspec import Struct
 
 from misstep.core.errors import MisstepError
-from misstep.core.neutral import Neutral
+from misstep.core.labels import Neutral
 from misstep.core.trajectory import Trajectory
+from misstep.grading.lock import locked
 from misstep.masking import Masker
 from misstep.models.local import Checkpoint, libraries
-from misstep.runs.lock import locked
 from misstep.training.reward import examples, held_out, network
 from misstep.training.reward.fitting import Fitting
 from misstep.training.reward.folder import Folder, check_usable

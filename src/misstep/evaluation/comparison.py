@@ -1,0 +1,243 @@
+"""Two judges on the same labels, or two versions of an agent on the same tasks."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal
+
+import numpy as np
+from msgspec import Struct
+
+from misstep.core.errors import MisstepError
+from misstep.core.labels import SIGNS
+from misstep.core.trajectory import Trajectory
+from misstep.core.verdict import Verdict
+from misstep.evaluation.answer_key import AnswerKey
+from misstep.evaluation.scoring import ScoreOptions, join, joining_notes, on_shared_runs
+from misstep.metrics.bootstrap import Difference, difference, ratio, resample
+from misstep.metrics.error_analysis import confusion_counts
+from misstep.metrics.origins import find_origins
+from misstep.metrics.pairs import Pair
+from misstep.metrics.protocols import EVERY_STEP
+from misstep.readers.predictions import Recorded
+
+COMPARISON_FORMAT = 1
+
+Conclusion = Literal["better", "worse", "mixed", "no clear difference"]
+
+# For an agent's figures: 1 where more is better, -1 where less is, and 0 for neither.
+_AGENT_DIRECTIONS = {"error_rate": -1, "irreversible_rate": -1, "success_rate": 1, "mean_steps": 0}
+
+
+class Change(Struct):
+    name: str
+    first: float
+    second: float
+
+
+class Comparison(Struct, kw_only=True):
+    """As JSON, it is what `misstep compare --json` prints."""
+
+    format: int = COMPARISON_FORMAT
+    compares: Literal["judges", "agents"]
+    first: str
+    second: str
+    conclusion: Conclusion
+    """The second beside the first."""
+    regression: bool
+    """Whether the second is clearly worse on any headline figure, or could be, given its gaps."""
+    tasks: int
+    differences: dict[str, Difference]
+    unscored: tuple[int, int]
+    changed_tasks: list[Change]
+    """The worst first. For judges, the share labelled rightly; for agents, the error rate."""
+    error_kinds: list[Change]
+    """Per run, the kind that grew most first."""
+    notes: list[str]
+
+
+def compare_recorded(
+    sides: Sequence[Recorded], labels: Mapping[str, Trajectory] | None, options: ScoreOptions
+) -> Comparison:
+    if len(sides) != 2:
+        names = ", ".join(side.name for side in sides)
+        raise MisstepError(f"a comparison takes two sets of verdicts, but these hold: {names}")
+    if labels is not None:
+        return _compare_judges(sides[0], sides[1], AnswerKey(labels.values()), options)
+    if options != ScoreOptions(seed=options.seed):
+        raise MisstepError("--only-predicted, --threshold and --tune-on need --labels")
+    return _compare_agents(sides[0], sides[1], options.seed)
+
+
+def _compare_judges(
+    first: Recorded, second: Recorded, key: AnswerKey, options: ScoreOptions
+) -> Comparison:
+    joined = [join(judge, key, options) for judge in (first, second)]
+    before, after = on_shared_runs(*joined)
+    if not before:
+        raise MisstepError(f"{first.name} and {second.name} predict no labelled run in common")
+    every_step = key.protocol is EVERY_STEP
+    differences = key.protocol.compare(before, after, options.seed)
+    conclusion = _conclude(differences, dict.fromkeys(key.protocol.headline, 1))
+
+    def rightly(pair: Pair) -> float:
+        if every_step:
+            return pair.matches / len(pair.true_labels)
+        return pair.first_error_is_right
+
+    by_task = [
+        _task_means((pair.truth.task_id, [rightly(pair)]) for pair in pairs)
+        for pairs in (before, after)
+    ]
+    changed = _changes(*({task: row[0] for task, row in side.items()} for side in by_task))
+    gaps = [sum(pair.missing or pair.failed for pair in pairs) for pairs in (before, after)]
+    return Comparison(
+        compares="judges",
+        first=first.name,
+        second=second.name,
+        conclusion=conclusion,
+        regression=conclusion in ("worse", "mixed"),
+        tasks=len(by_task[0]),
+        differences=differences,
+        unscored=(gaps[0], gaps[1]),
+        changed_tasks=changed[::-1],
+        error_kinds=_changes(_mistakes(before, every_step), _mistakes(after, every_step)),
+        notes=list(joining_notes(joined, key, options)),
+    )
+
+
+def _compare_agents(first: Recorded, second: Recorded, seed: int) -> Comparison:
+    """Each task counts once, however many rollouts it has."""
+    sides = [list(judge.verdicts.values()) for judge in (first, second)]
+    scored = [[verdict for verdict in side if verdict.status == "done"] for side in sides]
+    before, after = (
+        _task_means((each.task_id, _figures(each)) for each in side) for side in scored
+    )
+    tasks = before.keys() & after.keys()
+    if not tasks:
+        raise MisstepError(
+            f"{first.name} and {second.name} have no scored task in common: their task ids look "
+            f"like {sides[0][0].task_id!r} and {sides[1][0].task_id!r}. Give the runs of one task "
+            "the same `task_id`"
+        )
+    differences = _paired(before, after, seed)
+    conclusion = _conclude(differences, _AGENT_DIRECTIONS)
+    # A gate must not pass for lack of verdicts, so it sees each gap in the second as a failure.
+    failure = [1.0, 1.0, 0.0, np.nan]
+    at_worst = dict.fromkeys(before, np.array(failure)) | _task_means(
+        (each.task_id, _figures(each) if each.status == "done" else failure) for each in sides[1]
+    )
+    worst = _conclude(_paired(before, at_worst, seed), _AGENT_DIRECTIONS)
+    notes = _agent_notes(sides, len(before.keys() ^ after.keys()))
+    if worst in ("worse", "mixed") and conclusion not in ("worse", "mixed"):
+        notes.append(f"What {second.name} left unscored or did not run could hide a regression.")
+    return Comparison(
+        compares="agents",
+        first=first.name,
+        second=second.name,
+        conclusion=conclusion,
+        regression=bool({conclusion, worst} & {"worse", "mixed"}),
+        tasks=len(tasks),
+        differences=differences,
+        unscored=(len(sides[0]) - len(scored[0]), len(sides[1]) - len(scored[1])),
+        changed_tasks=_changes(
+            *({task: side[task][0] for task in tasks} for side in (before, after))
+        ),
+        error_kinds=_changes(
+            *(_origins([v for v in side if v.task_id in tasks]) for side in scored)
+        ),
+        notes=notes,
+    )
+
+
+def _figures(verdict: Verdict) -> list[float]:
+    """In the order of `_AGENT_DIRECTIONS`."""
+    success = np.nan if verdict.final_label is None else verdict.final_label == 1
+    origins = find_origins(verdict)
+    return [
+        bool(origins),
+        any(origin.irreversible for origin in origins),
+        success,
+        len(verdict.step_labels),
+    ]
+
+
+def _task_means(rows: Iterable[tuple[str, Sequence[float]]]) -> dict[str, np.ndarray]:
+    """NaN marks a figure that a run lacks, and stays only if all of a task's runs lack it."""
+    grouped: dict[str, list[Sequence[float]]] = {}
+    for task, row in rows:
+        grouped.setdefault(task, []).append(row)
+    tables = {task: np.array(own, dtype=float) for task, own in grouped.items()}
+    return {
+        task: ratio(np.nansum(table, axis=0), np.isfinite(table).sum(axis=0))
+        for task, table in tables.items()
+    }
+
+
+def _paired(
+    before: Mapping[str, np.ndarray], after: Mapping[str, np.ndarray], seed: int
+) -> dict[str, Difference]:
+    differences = {}
+    for column, name in enumerate(_AGENT_DIRECTIONS):
+        both = {
+            task: (before[task][column], after[task][column]) for task in before if task in after
+        }
+        rows = [(task, (*pair, 1)) for task, pair in both.items() if np.isfinite(pair).all()]
+        if rows:
+            one, other, count = resample(rows, seed)
+            changed = sum(not np.isclose(row[0], row[1]) for _, row in rows)
+            differences[name] = difference(ratio(one, count), ratio(other, count), changed)
+    return differences
+
+
+def _conclude(differences: Mapping[str, Difference], directions: Mapping[str, int]) -> Conclusion:
+    gains = {
+        (each.difference or 0) * directions[name] > 0
+        for name, each in differences.items()
+        if each.clear and directions.get(name)
+    }
+    if len(gains) == 1:
+        return "better" if True in gains else "worse"
+    return "mixed" if gains else "no clear difference"
+
+
+def _changes(before: Mapping[str, float], after: Mapping[str, float]) -> list[Change]:
+    """What differs, the greatest rise first."""
+    changes = [
+        Change(name, float(before.get(name, 0)), float(after.get(name, 0)))
+        for name in sorted(before.keys() | after.keys())
+    ]
+    differing = [each for each in changes if not np.isclose(each.first, each.second)]
+    return sorted(differing, key=lambda each: each.first - each.second)
+
+
+def _mistakes(pairs: Sequence[Pair], every_step: bool) -> dict[str, float]:
+    calls = Counter(pair.first_error_call for pair in pairs)
+    kinds = {f"first error {call}": calls[call] for call in ("early", "late", "missed", "invented")}
+    kinds["run unscored"] = calls["unscored"]
+    for (truth, given), count in confusion_counts(pairs).items() if every_step else ():
+        if given is not None and given != truth:
+            kinds[f"{SIGNS[truth]} called {SIGNS[given]}"] = count
+    return {kind: count / len(pairs) for kind, count in kinds.items()}
+
+
+def _origins(verdicts: Sequence[Verdict]) -> dict[str, float]:
+    """The share of runs that hold an origin of each category."""
+    kinds = Counter(
+        kind
+        for verdict in verdicts
+        for kind in {origin.kind.category or "uncategorised" for origin in find_origins(verdict)}
+    )
+    return {kind: count / len(verdicts) for kind, count in kinds.items()}
+
+
+def _agent_notes(sides: Sequence[Sequence[Verdict]], unshared_tasks: int) -> list[str]:
+    notes = []
+    if unshared_tasks:
+        notes.append(f"Tasks left out because only one side has them scored: {unshared_tasks:,}.")
+    judges = [sorted({verdict.judge for verdict in side}) for side in sides]
+    if judges[0] != judges[1]:
+        notes.append(
+            f"The judges differ ({', '.join(judges[0])} and {', '.join(judges[1])}), so the "
+            "difference may be theirs and not the agents'. To compare judges, give --labels."
+        )
+    return notes

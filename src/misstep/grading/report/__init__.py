@@ -1,0 +1,1 @@
+"""What a graded folder looks like to people and to CI."""

@@ -1,1 +1,0 @@
-"""A panel: one verdict from several judges' verdicts."""

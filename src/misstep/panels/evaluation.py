@@ -1,0 +1,254 @@
+"""How good a panel is on tasks that it never saw, beside simpler ways to do the same job."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from misstep.core.errors import MisstepError
+from misstep.core.labels import Label
+from misstep.core.verdict import Verdict
+from misstep.evaluation.answer_key import AnswerKey
+from misstep.evaluation.scorecard import Entry
+from misstep.metrics.calibration import Calibration, Coverage, calibration, coverage
+from misstep.metrics.error_analysis import diagnose
+from misstep.metrics.pairs import Pair
+from misstep.metrics.protocols import Scores
+from misstep.panels.chain_fit import fit_chain
+from misstep.panels.examples import Examples, Mask
+from misstep.panels.making import LEARNS_FROM_LABELS, PanelOptions, screen_of
+from misstep.panels.rule_fit import Fitted, Objective, fit_rule
+from misstep.panels.rules import NO_MEMBER, Learned, MeanVote
+from misstep.readers.predictions import Recorded
+
+EVALUATION_FORMAT = 1
+
+_FOLDS = 5
+_CURVE_SIZES = (25, 50, 100, 200)
+# One small sample can be lucky or not by several points.
+_CURVE_DRAWS = 4
+_DEAR_SHARES = (0, 0.1, 0.2, 0.25, 0.3, 0.4, 0.5, 0.75, 1)
+
+Decided = dict[str, Verdict]
+"""By `record_id`."""
+
+
+class Row(Entry, kw_only=True):
+    macro_f1: float | None
+    neutral_f1: float | None
+
+
+class CurvePoint(Struct):
+    labelled_runs: int
+    overall: Scores
+    """Pooled over several samples of that many runs."""
+    learned: float
+    """The share of fits that learned. The others stayed with their best member."""
+
+
+class CascadePoint(Struct):
+    aimed_share: float
+    dear_share: float
+    """The share of runs on which the dear members were asked."""
+    dear_step_share: float
+    """The share of steps in those runs, which is nearer to the cost."""
+    overall: Scores
+
+
+class Evaluation(Row, kw_only=True):
+    """As JSON, it is what `misstep panel eval --json` prints."""
+
+    format: int
+    protocol: str
+    folds: int
+    calibration: Calibration
+    beside: list[Row]
+    coverage: list[Coverage]
+    cascade: list[CascadePoint]
+    learning_curve: list[CurvePoint]
+    notes: list[str]
+
+
+class Fold(NamedTuple):
+    train: Examples
+    test: Examples
+    fitted: Fitted
+
+
+class _Majority(MeanVote):
+    def count(self, votes: Sequence[Label | None]) -> Label | None:
+        tally = Counter(vote for vote in votes if vote is not None)
+        return max(tally, key=lambda label: (tally[label], label), default=None)
+
+
+class Evaluator:
+    def __init__(self, judges: Sequence[Recorded], key: AnswerKey, options: PanelOptions) -> None:
+        options.check(judges)
+        self._key, self._options = key, options
+        self._examples = Examples.of(judges, key)
+        # A run that every member failed on stays in, as a miss.
+        self._runs = [run for run in key.runs if any(run.record_id in j.verdicts for j in judges)]
+        self._folds = self._fit(self._examples.folds(_FOLDS, options.seed))
+        if len(self._folds) < 2:
+            raise MisstepError("testing on unseen tasks needs labelled runs of two tasks or more")
+        self.verdicts = [
+            pair.verdict.about(pair.truth, "panel, out of fold")
+            for pair in self._pairs(self._by_panel(self._folds, options.objective))
+            if pair.verdict
+        ]
+        """Each run's verdict, from the panel that did not see its task."""
+
+    def evaluate(self, *, learning_curve: bool) -> Evaluation:
+        decided = {verdict.record_id: verdict for verdict in self.verdicts}
+        row, pairs = self._row("panel", decided), self._pairs(decided)
+        return Evaluation(
+            **{name: getattr(row, name) for name in row.__struct_fields__},
+            format=EVALUATION_FORMAT,
+            protocol=self._key.protocol.name,
+            folds=len(self._folds),
+            calibration=calibration(pairs),
+            beside=[self._row(name, each) for name, each in self._rivals()],
+            coverage=coverage(pairs),
+            cascade=list(self._cascade()) if self._options.cheap else [],
+            learning_curve=list(self._learning_curve()) if learning_curve else [],
+            notes=list(self._notes()),
+        )
+
+    def _fit(self, held_out: Iterable[Mask]) -> list[Fold]:
+        parts = [(self._examples.take(~mask), self._examples.take(mask)) for mask in held_out]
+        seed = self._options.seed
+        return [Fold(train, test, fit_rule(train, seed)) for train, test in parts if len(train)]
+
+    def _rivals(self) -> Iterator[tuple[str, Decided]]:
+        folds, examples = self._folds, self._examples
+        other: Objective = "macro-f1" if self._options.objective == "accuracy" else "accuracy"
+        yield f"panel, for {other}", self._by_panel(folds, other)
+        subsets = np.array([run.dataset or "" for run in examples.truths])
+        if len(set(subsets)) > 1:
+            apart = self._fit(subsets == subset for subset in sorted(set(subsets)))
+            yield "panel, leaving one subset out", self._by_panel(apart, self._options.objective)
+        yield "best member", _gather(folds, _by_best_member)
+        if len(examples.members) > 1:
+            for name, kind in (("mean vote (no labels)", MeanVote), ("majority vote", _Majority)):
+                yield (
+                    name,
+                    _by_id(examples, kind(members=examples.members).decide(examples.ballots)),
+                )
+        yield "position only", _gather(folds, _by_position)
+
+    def _by_panel(self, folds: Sequence[Fold], objective: Objective) -> Decided:
+        return _gather(folds, lambda fold: _decide(fold.fitted, objective, fold.test))
+
+    def _cascade(self) -> Iterator[CascadePoint]:
+        cheap, objective = self._options.cheap, self._options.objective
+        stages = []
+        for fold in self._folds:
+            first = fit_rule(fold.train.heard_by(cheap), self._options.seed, must_pay=False)
+            if not first.learned:
+                return
+            stages.append((fold, first, first.learned[objective].decide(fold.test.ballots)))
+        full = {verdict.record_id: verdict for verdict in self.verdicts}
+        lengths = {run.record_id: len(run.step_labels or ()) for run in self._runs}
+        for share in sorted({*_DEAR_SHARES, self._options.dear_share}):
+            settled: Decided = {}
+            for fold, first, verdicts in stages:
+                screen = screen_of(first, objective, share)
+                settled |= {
+                    record_id: verdict
+                    for record_id, verdict in _by_id(fold.test, verdicts).items()
+                    if screen and screen.accepts(verdict)
+                }
+            passed_on = lengths.keys() - settled.keys()
+            steps = sum(lengths[record_id] for record_id in passed_on) / max(
+                sum(lengths.values()), 1
+            )
+            yield CascadePoint(
+                share, len(passed_on) / len(lengths), steps, self._scores(full | settled)
+            )
+
+    def _learning_curve(self) -> Iterator[CurvePoint]:
+        random = np.random.default_rng(self._options.seed)
+        fewest = min(len(fold.train) for fold in self._folds)
+
+        def refitted(fold: Fold, size: int) -> Fold:
+            sample = fold.train.take(random.permutation(len(fold.train)) < size)
+            return Fold(sample, fold.test, fit_rule(sample, self._options.seed))
+
+        for size in (size for size in _CURVE_SIZES if size < fewest):
+            draws = [[refitted(fold, size) for fold in self._folds] for _ in range(_CURVE_DRAWS)]
+            yield self._curve_point(draws)
+        yield self._curve_point([self._folds])
+
+    def _curve_point(self, draws: Sequence[Sequence[Fold]]) -> CurvePoint:
+        objective, folds = self._options.objective, [fold for each in draws for fold in each]
+        pairs = [pair for each in draws for pair in self._pairs(self._by_panel(each, objective))]
+        return CurvePoint(
+            round(sum(len(fold.train) for fold in folds) / len(folds)),
+            self._key.protocol.score(pairs, self._options.seed)[0],
+            sum(bool(fold.fitted.learned) for fold in folds) / len(folds),
+        )
+
+    def _notes(self) -> Iterator[str]:
+        yield f"{LEARNS_FROM_LABELS} Each figure is on tasks that it was not fitted or tuned on."
+        chosen = Counter(fold.fitted.best_member.members[0] for fold in self._folds)
+        names = ", ".join(f"{name} ({count})" for name, count in chosen.most_common())
+        yield f"The best member was chosen in each fold's training part: {names}."
+        if stayed := sum(not fold.fitted.learned for fold in self._folds):
+            yield (
+                f"In {stayed} of {len(self._folds)} folds there were too few labels, or learning "
+                "did worse, so the panel stayed with its best member."
+            )
+        if left_out := len(self._key.runs) - len(self._runs):
+            yield f"Labelled runs left out because no member has a record of them: {left_out:,}."
+
+    def _pairs(self, decided: Mapping[str, Verdict]) -> list[Pair]:
+        failed = Verdict.unscored(NO_MEMBER)
+        return [Pair(run, decided.get(run.record_id, failed)) for run in self._runs]
+
+    def _scores(self, decided: Decided) -> Scores:
+        return self._key.protocol.score(self._pairs(decided), self._options.seed)[0]
+
+    def _row(self, name: str, decided: Decided) -> Row:
+        pairs = self._pairs(decided)
+        overall, subsets = self._key.protocol.score(pairs, self._options.seed)
+        found = diagnose(pairs)
+        neutral = found.labels[0].f1
+        return Row(
+            name=name, overall=overall, subsets=subsets, macro_f1=found.macro_f1, neutral_f1=neutral
+        )
+
+
+def _by_id(examples: Examples, verdicts: Iterable[Verdict | None]) -> Decided:
+    pairs = zip(examples.truths, verdicts, strict=True)
+    return {run.record_id: verdict for run, verdict in pairs if verdict}
+
+
+def _gather(folds: Sequence[Fold], decide: Callable[[Fold], Iterable[Verdict | None]]) -> Decided:
+    return {
+        record_id: verdict
+        for fold in folds
+        for record_id, verdict in _by_id(fold.test, decide(fold)).items()
+    }
+
+
+def _decide(fitted: Fitted, objective: Objective, test: Examples) -> Iterable[Verdict]:
+    rule = fitted.rule(objective)
+    if isinstance(rule, Learned):
+        # The same as `rule.decide`, without gathering the evidence again.
+        return map(rule.verdict, test.ballots, rule.model.forecast(test.evidence))
+    return rule.decide(test.ballots)
+
+
+def _by_best_member(fold: Fold) -> Iterator[Verdict | None]:
+    return (ballot.verdicts.get(fold.fitted.best_member.members[0]) for ballot in fold.test.ballots)
+
+
+def _by_position(fold: Fold) -> Iterator[Verdict]:
+    train, test = fold.train, fold.test
+    model = fit_chain(train.evidence.shape_only(), train.ballots, train.truths)
+    rule = Learned(
+        members=[], columns=[], model=model, first_error_worth=train.evidence.lengths.mean()
+    )
+    return map(rule.verdict, test.ballots, model.forecast(test.evidence.shape_only()))

@@ -1,0 +1,115 @@
+"""A loaded model and its queue: packed where that is shown to be right, and else plain."""
+
+import logging
+from collections import deque
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import DynamicCache, DynamicLayer
+
+from misstep.probes.completion.jobs import Job, Scoring
+from misstep.probes.completion.packed import Limits, Packer
+from misstep.probes.completion.plain import run_plainly
+
+log = logging.getLogger("misstep")
+
+_ROWS = 64
+_TOKENS_ON_A_CPU = 256
+_TOKENS_ON_A_GPU = 4096
+_BYTES_OF_KEYS_AND_VALUES = 2 * 2**30
+"""Where the device does not say how much is free."""
+
+
+class Engine:
+    """Every call here blocks, and all must come from one thread."""
+
+    def __init__(self, model: Any, batch_size: int | None) -> None:
+        self._model = model
+        own = model.generation_config.eos_token_id
+        self.ends: set[int] = set(own if isinstance(own, list) else [own]) - {None}
+        # A checkpoint's own settings may ask for sampling, penalties or banned tokens.
+        model.generation_config = type(model.generation_config)(do_sample=False)
+        self._arrived: list[Job] = []
+        self._waiting: deque[Job] = deque()
+        self._alone: deque[Job] = deque()
+        self._packer: Packer | None = None
+        try:
+            slots = _memory_to_use(model.device) // _try_packing(model)
+        except Exception as error:  # noqa: BLE001 - a model's own code can refuse in any way
+            log.warning("This model reads one prompt at a time, which is slow: %s", error)
+        else:
+            tokens = _TOKENS_ON_A_CPU if model.device.type == "cpu" else _TOKENS_ON_A_GPU
+            self._limits = Limits(batch_size or _ROWS, tokens, slots)
+            self._packer = Packer(model, self._limits)
+
+    @property
+    def jobs(self) -> list[Job]:
+        in_hand = self._packer.jobs if self._packer else []
+        return [*in_hand, *self._alone, *self._waiting, *self._arrived]
+
+    def add(self, job: Job) -> None:
+        (self._arrived if self._packer else self._alone).append(job)
+
+    @torch.inference_mode()
+    def step(self) -> None:
+        """One forward pass, or one whole job on the plain path. A failure goes to its job."""
+        if self._alone:
+            self._run_alone(self._alone.popleft())
+        elif self._packer:
+            if not self._waiting:
+                # Sorting puts alike prompts side by side. Doing so in rounds starves none.
+                self._waiting.extend(sorted(self._arrived, key=lambda job: job.tokens))
+                self._arrived.clear()
+            try:
+                self._alone += self._packer.step(self._waiting)
+            except Exception as error:  # noqa: BLE001 - alone, it is raised to the job at fault
+                log.warning("A batch failed, so its prompts are run one by one: %r", error)
+                self._alone += self._packer.jobs
+                self._start_again(short_of_memory=isinstance(error, torch.OutOfMemoryError))
+
+    def _run_alone(self, job: Job) -> None:
+        if not job.result.done():
+            try:
+                job.settle(run_plainly(self._model, job))
+            except Exception as error:  # noqa: BLE001 - it is raised to the job's caller
+                job.settle(error)
+
+    def _start_again(self, short_of_memory: bool) -> None:
+        if short_of_memory:
+            tokens, slots = max(self._limits.tokens // 2, 1), self._limits.slots // 2
+            self._limits = replace(self._limits, tokens=tokens, slots=slots)
+        self._packer = Packer(self._model, self._limits)
+
+
+@torch.inference_mode()
+def _try_packing(model: Any) -> int:
+    """The bytes that a token's keys and values take. Raises unless packing is right here."""
+    config = model.config.get_text_config(decoder=True)
+    # These two go wrong only on long prompts, so the trial would miss them.
+    if any(type(layer) is not DynamicLayer for layer in DynamicCache(config=config).layers):
+        raise NotImplementedError("some of its layers are not full attention")
+    if any(kind in str(getattr(config, "rope_parameters", "")) for kind in ("dynamic", "longrope")):
+        raise NotImplementedError("its positions are scaled by the prompt's length")
+    if not model.is_backend_compatible():
+        raise NotImplementedError("its attention cannot be replaced")
+
+    tokens = np.random.default_rng(0).integers(min(config.vocab_size, 1000), size=24).tolist()
+    tails = [(token,) for token in tokens]
+    jobs = [Scoring(tokens[:12], tails), Scoring(tokens[:5] + tokens[12:], tails)]
+    packer, waiting = Packer(model, Limits(rows=2, tokens=16, slots=32)), deque[Job](jobs)
+    while waiting or packer.jobs:
+        if packer.step(waiting):
+            raise ArithmeticError("its output is NaN or infinite")
+    tolerance = max(1e-3, 32 * torch.finfo(model.dtype).eps)
+    for job in jobs:
+        if np.abs(np.subtract(job.result.result(), run_plainly(model, job))).mean() > tolerance:
+            raise ArithmeticError("it answers differently when prompts are packed together")
+    return packer.bytes_per_slot
+
+
+def _memory_to_use(device: torch.device) -> int:
+    if device.type == "cuda":
+        return torch.cuda.mem_get_info(device)[0] // 2
+    return _BYTES_OF_KEYS_AND_VALUES

@@ -1,0 +1,192 @@
+"""A probe run's results as tables and notes, for the terminal and the page alike."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from misstep.pages.tables import NOTHING, Table, percent, with_interval
+from misstep.pages.wording import count
+from misstep.probes.published import MODELS
+from misstep.probes.results import Average, Results, Score, TaskResult
+from misstep.probes.scoring import SHORTEST_BAND
+from misstep.probes.tasks import RESEARCH
+
+_CAUSES_SHOWN = 3
+
+
+def probe_tables(checkpoints: Sequence[Results]) -> list[Table]:
+    """Every checkpoint's scores where there are several, then the last in full."""
+    last = checkpoints[-1]
+    makers = (_tasks, _likelihoods, _rouge, _averages, _published, _lengths, _losses)
+    tables = [_training(checkpoints)] if len(checkpoints) > 1 else []
+    return [table for table in (*tables, *(make(last) for make in makers)) if table.rows]
+
+
+def probe_notes(checkpoints: Sequence[Results]) -> list[str]:
+    notes = list(_notes(checkpoints[-1]))
+    for results in checkpoints:
+        causes = list(results.failures.items())
+        notes += (
+            f"{results.model} failed on {count(number, 'question')}, counted as wrong: {cause}"
+            for cause, number in causes[:_CAUSES_SHOWN]
+        )
+        if rest := sum(number for _, number in causes[_CAUSES_SHOWN:]):
+            notes.append(f"{results.model} failed on {rest:,} more; answers.jsonl says why.")
+    return notes
+
+
+def named_averages(results: Results) -> dict[str, Average]:
+    overall = {"all tasks": results.overall} if results.overall and len(results.tasks) > 1 else {}
+    groups = results.scenarios | results.skills | overall
+    return {f"{name} (partial)" if each.partial else name: each for name, each in groups.items()}
+
+
+def short_names(checkpoints: Sequence[Results]) -> list[str]:
+    """The models' names, without the folders that all have in common."""
+    names = [each.model.rstrip("/") for each in checkpoints]
+    starts = (found.end() for found in re.finditer(r"^\w+:|/", names[0]))
+    shared = (at for at in starts if all(name.startswith(names[0][:at]) for name in names))
+    start = max(shared, default=0)
+    return [name[start:] for name in names]
+
+
+def band_name(under_tokens: int) -> str:
+    top = under_tokens // 1024
+    return f"<{top}k" if under_tokens == SHORTEST_BAND else f"{top // 2}\N{EN DASH}{top}k"
+
+
+def shown(figure: Score | Average | None) -> str:
+    return with_interval(figure.score, figure.interval) if figure else NOTHING
+
+
+def _training(checkpoints: Sequence[Results]) -> Table:
+    columns = [each.tasks | named_averages(each) for each in checkpoints]
+    rows = [[name, *(percent(column[name].score) for column in columns)] for name in columns[-1]]
+    if any(each.step is not None for each in checkpoints):
+        steps = (NOTHING if each.step is None else f"{each.step:,}" for each in checkpoints)
+        rows.insert(0, ["training step", *steps])
+    return Table("Checkpoints", ["Score", *short_names(checkpoints)], rows)
+
+
+def _tasks(results: Results) -> Table:
+    rows = [
+        [
+            name,
+            task.skill or NOTHING,
+            f"{task.n:,}" + (f" of {task.available:,}" if task.available != task.n else ""),
+            shown(task),
+            percent(task.chance),
+            percent(task.best_shortcut) + (f" {task.shortcut_name}" if task.shortcut_name else ""),
+        ]
+        for name, task in results.tasks.items()
+    ]
+    header = ["Task", "Skill", "Questions", "Score", "Chance", "Best shortcut"]
+    note = "Per cent, with 95% intervals."
+    if any(task.shortcut_name for task in results.tasks.values()):
+        note += " A shortcut is a guesser that never reads the question, tried on the whole task."
+    return Table(f"Tasks: {results.model}", header, rows, text_columns=2, note=note)
+
+
+def _likelihoods(results: Results) -> Table:
+    rows = [
+        [name, shown(task.right_probability), percent(task.chance), *_bias(task)]
+        for name, task in results.tasks.items()
+        if task.right_probability
+    ]
+    header = ["Task", "Right option's probability", "Chance", "Letter bias", "Favourite letter"]
+    note = "Letter bias is the share of probability that follows the letter, whatever stands there."
+    return Table("Likelihoods", header, rows, note=note)
+
+
+def _bias(task: TaskResult) -> list[str]:
+    if not task.letter_bias:
+        return [NOTHING, NOTHING]
+    letter, share = max(task.letter_bias.letters.items(), key=lambda each: each[1])
+    return [percent(task.letter_bias.bias), f"{letter} {percent(share)}"]
+
+
+def _rouge(results: Results) -> Table:
+    rows = [
+        [name, *map(shown, (task.rouge_1, task.rouge_2, task.rouge_l))]
+        for name, task in results.tasks.items()
+        if task.rouge_1
+    ]
+    note = "F1 over words and Chinese characters."
+    note += " APTBench uses Llama 3's tokens, so its figures differ." * results.aptbench
+    return Table("ROUGE", ["Task", "ROUGE-1", "ROUGE-2", "ROUGE-L"], rows, note=note)
+
+
+def _averages(results: Results) -> Table:
+    rows = [
+        [
+            name,
+            f"{len(each.tasks)} of {len(each.tasks) + len(each.missing)}",
+            shown(each),
+            percent(each.chance),
+        ]
+        for name, each in named_averages(results).items()
+    ]
+    note = "Each task weighs the same. Chance is taken as 0 where there is no single choice."
+    if RESEARCH in results.scenarios:
+        note += " Deep research also counts ROUGE-1 of its two answer tasks, as the paper does."
+    rows = rows if len(results.tasks) > 1 else []
+    return Table("Averages", ["Group", "Tasks", "Score", "Chance"], rows, note=note)
+
+
+def _published(results: Results) -> Table:
+    figures = results.tasks | (named_averages(results) if len(results.tasks) > 1 else {})
+    rows = [
+        [name, percent(each.score), *(percent(each.published[model]) for model in MODELS)]
+        for name, each in figures.items()
+        if each.published
+    ]
+    note = "Base models in arXiv 2510.24397, by generation. Averages are over this run's tasks."
+    return Table("Published figures", ["Score", "This run", *MODELS], rows, note=note)
+
+
+def _lengths(results: Results) -> Table:
+    cells = {
+        name: {each.under_tokens: f"{percent(each.score)} ({each.n:,})" for each in task.by_length}
+        for name, task in results.tasks.items()
+    }
+    bands = sorted({band for own in cells.values() for band in own})
+    rows = [
+        [name, *(own.get(band, NOTHING) for band in bands)] for name, own in cells.items() if own
+    ]
+    note = "Score (questions), by the tokens that the model read after any shortening."
+    return Table("By prompt length", ["Task", *map(band_name, bands)], rows, note=note)
+
+
+def _losses(results: Results) -> Table:
+    rows = [
+        [
+            name,
+            *(f"{number:,}" for number in counts),
+            f"{percent(task.official.score)} of {task.official.n:,}" if task.official else NOTHING,
+        ]
+        for name, task in results.tasks.items()
+        if any(counts := (task.shortened, task.failed, task.empty, task.unreadable))
+    ]
+    header = ["Task", "Shortened", "Failed", "Empty", "No answer found", "Official score"]
+    note = "A shortened prompt lost its middle. The others count as wrong."
+    if results.aptbench:
+        note += " The official score leaves out the failed and the empty."
+    else:
+        header, rows = header[:-1], [row[:-1] for row in rows]
+    return Table("Prompts and outputs", header, rows, note=note)
+
+
+def _notes(results: Results) -> Iterator[str]:
+    generated = [name for name, task in results.tasks.items() if task.mode != results.mode]
+    if results.mode == "likelihood":
+        yield "A choice is scored by its likeliest option, averaged over rotations of the options."
+    if generated:
+        yield f"With no single option to weigh, these were generated: {', '.join(generated)}."
+    for name, task in results.tasks.items():
+        if task.unanswerable:
+            yield (
+                f"{name}: the given answer is not among the options "
+                f"in {count(task.unanswerable, 'question')}."
+            )
+    yield from (f"{note}." for note in results.review.notes())
+    if results.skipped:
+        yield f"Left out: {count(results.skipped, 'record')} that could not be read."

@@ -1,1 +1,0 @@
-"""What a graded run looks like to people and to CI."""

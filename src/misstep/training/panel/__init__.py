@@ -1,1 +1,0 @@
-"""Fitting a panel of judges, and testing it out of fold."""

@@ -1,0 +1,55 @@
+"""What `misstep train` prints."""
+
+from collections.abc import Iterator
+
+from misstep.core.labels import LABELS, SIGNS
+from misstep.metrics.bootstrap import Estimate
+from misstep.pages.tables import NOTHING, Table, coefficient, with_interval
+from misstep.training.reward.record import Part, Record
+
+_RARE = 0.1
+
+
+def training_tables(record: Record) -> Iterator[Table]:
+    sides = {"Training": record.data.train, "Held out": record.data.test}
+    header = ["", "Labelled by", "Tasks", "Runs", *SIGNS.values()]
+    rows = [[name, *_counts(part)] for name, part in sides.items()]
+    yield Table("Data", header, rows, 2, f"--neutral {record.settings.neutral}")
+    if result := record.held_out:
+        rows = [
+            [
+                "Trained model",
+                _shown(result.step_acc),
+                _shown(result.error_recall),
+                _shown(result.error_precision),
+                coefficient(result.auroc, None, 3),
+            ],
+            ["Always +1", _shown(result.always_good), NOTHING, NOTHING, NOTHING],
+        ]
+        header = ["", "StepAcc", "Errors found", "Alarms right", "AUROC"]
+        yield Table("Held-out tasks", header, rows, note="Percentages, with 95% intervals.")
+
+
+def training_notes(record: Record) -> Iterator[str]:
+    if not (result := record.held_out):
+        yield "No task was held out, so the model is unmeasured."
+        return
+    gain = with_interval(result.gain.difference, result.gain.interval, sign="+")
+    verdict = "better" if (result.gain.difference or 0) > 0 else "worse"
+    verdict = f"{verdict} than" if result.gain.clear else "not clearly different from"
+    yield f"The model is {verdict} always +1: {gain} points."
+    if "model" in record.data.test.labelled_by:
+        yield "Some held-out labels are a model's, and agreeing with it is not being right."
+    steps = record.data.train.steps
+    if steps[-1] < _RARE * sum(steps.values()) and not record.settings.balance:
+        yield "Errors are rare: to find more, use --balance, or grade with a higher --threshold."
+
+
+def _counts(part: Part) -> list[str]:
+    makers = ", ".join(f"{maker} {count:,}" for maker, count in part.labelled_by.items())
+    counts = [len(part.tasks), part.runs, *(part.steps.get(label, 0) for label in LABELS)]
+    return [makers or NOTHING, *(f"{count:,}" for count in counts)]
+
+
+def _shown(figure: Estimate) -> str:
+    return with_interval(figure.value, figure.interval)
