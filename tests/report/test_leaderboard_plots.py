@@ -7,8 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from playwright.sync_api import expect
 
-from misstep.pages.plots import Figure, IntervalPlot, Plot, Point, Series, write_page
-from misstep.pages.scales import Axis, evenly
+from misstep.pages.plots import Axis, Figure, IntervalPlot, Plot, Point, Series, evenly, write_page
 from misstep.pages.tables import Table
 from tests.report.scenes import NASTY
 

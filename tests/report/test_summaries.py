@@ -7,7 +7,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from misstep.core.verdict import Finding, Verdict
-from misstep.grading.report.junit import write_junit
+from misstep.grading.report.summaries import write_junit
 from misstep.metrics.origins import find_origins
 from misstep.metrics.summary import position_bin
 from misstep.readers import parse_run

@@ -57,9 +57,7 @@ def grade(
     from misstep.grading.folder import REPORT, VERDICTS, RunFolder
     from misstep.grading.gates import parse_gate
     from misstep.grading.report.html import ReportDraft, write_report
-    from misstep.grading.report.junit import write_junit
-    from misstep.grading.report.markdown import write_markdown
-    from misstep.grading.report.terminal import print_summary
+    from misstep.grading.report.summaries import print_summary, write_junit, write_markdown
     from misstep.grading.settings import RunSettings
     from misstep.models.meter import Meter
 

@@ -21,8 +21,7 @@ from misstep.masking import Masker, Masking
 from misstep.metrics.protocols import METRIC_TITLES, PROTOCOLS, Scores
 from misstep.pages import wording
 from misstep.pages.page import render_page
-from misstep.pages.plots import Figure, scale_for
-from misstep.pages.scales import Axis, Scale
+from misstep.pages.plots import Axis, Figure, Scale, scale_for
 from misstep.pages.tables import percent
 from misstep.readers.predictions import Recorded
 

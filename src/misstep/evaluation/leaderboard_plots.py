@@ -9,8 +9,7 @@ from misstep.evaluation.scorecard import JudgeEntry, Scorecard
 from misstep.metrics.error_analysis import Slice
 from misstep.metrics.policies import Policy
 from misstep.metrics.protocols import EVERY_STEP, METRIC_TITLES, PROTOCOLS, Scores
-from misstep.pages.plots import Figure, IntervalPlot, Plot, Point, Series
-from misstep.pages.scales import Axis, evenly
+from misstep.pages.plots import Axis, Figure, IntervalPlot, Plot, Point, Series, evenly
 from misstep.pages.tables import coefficient, percent
 from misstep.pages.wording import count, one_line, visible
 

@@ -1,8 +1,7 @@
 """A selection, as tables and a plot."""
 
 from misstep.evaluation.best_of_n import Selection
-from misstep.pages.plots import Plot, Point, Series
-from misstep.pages.scales import Axis
+from misstep.pages.plots import Axis, Plot, Point, Series
 from misstep.pages.tables import Table, percent, with_interval
 from misstep.pages.wording import count
 

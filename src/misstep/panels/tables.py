@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from misstep.metrics.protocols import METRIC_TITLES, PROTOCOLS, Scores
-from misstep.pages.plots import Plot, Point, Series
-from misstep.pages.scales import Axis
+from misstep.pages.plots import Axis, Plot, Point, Series
 from misstep.pages.tables import Table, coefficient, percent, with_interval
 
 if TYPE_CHECKING:

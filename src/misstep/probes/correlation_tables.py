@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from misstep.metrics.bootstrap import Estimate
-from misstep.pages.plots import Figure, IntervalPlot, Plot, Point, Series, write_page
-from misstep.pages.scales import Axis
+from misstep.pages.plots import Axis, Figure, IntervalPlot, Plot, Point, Series, write_page
 from misstep.pages.tables import Table, coefficient
 from misstep.probes.correlate import WITHOUT_LONG, Correlations, Predictor
 

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from misstep.pages.plots import Figure, IntervalPlot, Plot, Point, Series, write_page
-from misstep.pages.scales import Axis, evenly
+from misstep.pages.plots import Axis, Figure, IntervalPlot, Plot, Point, Series, evenly, write_page
 from misstep.pages.tables import percent
 from misstep.probes.results import Average, Results, Score
 from misstep.probes.tables import (

@@ -1,32 +1,53 @@
 """`report.html`: totals over every run, and as many transcripts as a browser opens quickly."""
 
 from collections import Counter
+from collections.abc import Hashable, Iterator
 from pathlib import Path
+from typing import Literal
 
+from msgspec import Struct
+from msgspec.structs import replace
+
+from misstep.core import jsonio
 from misstep.core.categories import CATEGORIES, category_title
 from misstep.core.files import replacing
 from misstep.core.trajectory import Trajectory
-from misstep.core.verdict import Verdict
+from misstep.core.verdict import Finding, Verdict
 from misstep.grading.graded import GradedRun
-from misstep.grading.report.payload import Payload
-from misstep.grading.report.sample import EXAMPLES, Sample
-from misstep.metrics.summary import POSITION_BINS
-from misstep.pages import wording
+from misstep.grading.report.wording import headline
+from misstep.metrics.origins import OriginKind, find_origins
+from misstep.metrics.summary import POSITION_BINS, State, position_bin, state_of
+from misstep.pages.packing import Conversation, PackedTexts, facts_of, task_of, task_previews
 from misstep.pages.page import compile_templates, render_page
+from misstep.pages.wording import caveat, one_line, visible
 
 BUDGET = 64_000_000
 """Characters of distinct text that a page may hold, before compression."""
 
+_EXAMPLES = 20
+"""The first runs in each group come before all others, so that no filter is left empty."""
+
+# How full the page may be for a run to get in. The worse the run, the more room is kept for it.
+_FOR_ANY = 0.5
+_FOR_UNCLEAR = 0.6
+_FOR_ERRORS = 0.8
+_FOR_IRREVERSIBLE = 0.95
+
+# What a row costs the browser, in characters.
+_ROW_SIZE = 2500
+
 _STYLES = ("theme.css", "strip.css", "transcript.css", "runs.css", "report.css")
 _TRANSCRIPTS = "(transcripts)"
+
+_Mark = Literal["good", "neutral", "origin", "symptom", "unlabelled"]
 
 
 class ReportDraft:
     """All of the work that need not wait for the last verdict. See `RunFolder.expect`."""
 
     def __init__(self) -> None:
-        self.payload = Payload()
-        self.sample = Sample()
+        self.payload = _Payload()
+        self.sample = _Sample()
         compile_templates("report.html", "overview.html", "shell.html")
 
     def needs_text(self, verdict: Verdict, outline: Trajectory) -> bool:
@@ -56,24 +77,168 @@ def _render(run: GradedRun, draft: ReportDraft) -> bytes:
         script="report.js",
         run=run,
         summary=summary,
-        headline=wording.headline(summary),
-        caveat=wording.caveat(run.judge),
+        headline=headline(summary),
+        caveat=caveat(run.judge),
         category_title=category_title,
         kind_places=payload.kinds,
         bins=[summary.first_error_bins[place] for place in range(POSITION_BINS)],
         has_doubt=any(row.doubt is not None for row in rows),
         held=Counter(row.state for row in rows),
-        held_first=draft.sample.opening,
-        examples=EXAMPLES,
+        held_first=draft.sample.taken_in_order,
+        examples=_EXAMPLES,
         index={
             "runs": rows,
             "kinds": [
-                {"title": wording.one_line(category_title(category)), "tool": tool}
+                {"title": one_line(category_title(category)), "tool": tool}
                 for category, tool in payload.kinds
             ],
-            "markNames": wording.mark_names(run.judge),
-            "outcomeNames": wording.outcome_names(run.judge),
+            "markNames": _mark_names(run.judge),
+            "outcomeNames": _outcome_names(run.judge),
             "categories": [[name, category.title] for name, category in CATEGORIES.items()],
         },
         transcripts=_TRANSCRIPTS,
     )
+
+
+def _mark_names(judge: str) -> dict[str, str]:
+    """The marks that mean less, from this judge, than their usual names say."""
+    return {"good": "+1 No fault found"} if judge == "builtin" else {}
+
+
+def _outcome_names(judge: str) -> dict[str, dict[int, str]]:
+    """What each outcome is called, by who gave it."""
+    usual = {1: "passed", -1: "failed", 0: "neutral"}
+    return {"Log": usual, "Judge": usual | {1: "no fault left"} if judge == "builtin" else usual}
+
+
+class _Sample:
+    """Which runs the page holds when all do not fit. Each is decided as its verdict arrives."""
+
+    def __init__(self) -> None:
+        self.taken_in_order = 0
+        """How many runs were taken before any was left out."""
+        self._has_gaps = False
+        self._taken: Counter[Hashable] = Counter()
+
+    def wants(self, verdict: Verdict, run: Trajectory, fullness: float) -> bool:
+        if not _FOR_ANY <= fullness < 1:
+            return fullness < 1
+        if any(self._taken[group] < _EXAMPLES for group in _groups(verdict, run)):
+            return True
+        if origins := find_origins(verdict, run):
+            irreversible = any(origin.irreversible for origin in origins)
+            return fullness < (_FOR_IRREVERSIBLE if irreversible else _FOR_ERRORS)
+        return state_of(run, verdict) != "clean" and fullness < _FOR_UNCLEAR
+
+    def takes(self, verdict: Verdict, run: Trajectory, fullness: float) -> bool:
+        if not self.wants(verdict, run, fullness):
+            self._has_gaps = True
+            return False
+        self.taken_in_order += not self._has_gaps
+        self._taken.update(_groups(verdict, run))
+        return True
+
+
+def _groups(verdict: Verdict, run: Trajectory) -> set[Hashable]:
+    """One for each of the page's filters that would list the run."""
+    origins = find_origins(verdict, run)
+    irreversible = any(origin.irreversible for origin in origins)
+    return {
+        (state_of(run, verdict), irreversible, run.final_label),
+        *(origin.kind for origin in origins),
+        *(position_bin(first.step, run.steps) for first in origins[:1]),
+    }
+
+
+class _Row(Struct, omit_defaults=True, rename="camel"):
+    """What the list shows of a run."""
+
+    id: str
+    task: str
+    state: State
+    steps: list[int]
+    marks: list[_Mark]
+    irreversible: list[int]
+    """Steps that cannot be undone, right or wrong."""
+    kinds: list[int]
+    """Its origins, as places in `_Payload.kinds`. The first error's comes first."""
+    first_error: int | None = None
+    bin: int | None = None
+    note: str = ""
+    """The first error's reason, or why the run is unscored."""
+    log_outcome: int | None = None
+    judge_outcome: int | None = None
+    doubt: float | None = None
+
+
+class _Transcript(Struct, rename="camel"):
+    conversation: Conversation
+    findings: dict[int, Finding]
+    final_reason: str | None
+    error: str | None
+    facts: dict[str, str]
+
+
+class _Payload:
+    """The data that the page's script draws: a short row and a transcript for each run."""
+
+    def __init__(self) -> None:
+        self.kinds: dict[OriginKind, int] = {}
+        self._rows: list[_Row] = []
+        self._transcripts: list[_Transcript] = []
+        self._texts = PackedTexts()
+        self._rows_size = 0
+
+    @property
+    def size(self) -> int:
+        """In characters of distinct text, with a charge for each run and message."""
+        return self._rows_size + self._texts.size
+
+    def add(self, run: Trajectory, verdict: Verdict) -> None:
+        self._rows.append(self._row(run, verdict))
+        self._transcripts.append(self._transcript(run, verdict))
+        self._rows_size += _ROW_SIZE + len(jsonio.dumps(verdict.steps))
+
+    def rows(self) -> list[_Row]:
+        previews = task_previews([row.task for row in self._rows])
+        return [replace(row, task=previews[row.task]) for row in self._rows]
+
+    def packed_transcripts(self) -> Iterator[bytes]:
+        return self._texts.packed_with(self._transcripts)
+
+    def _row(self, run: Trajectory, verdict: Verdict) -> _Row:
+        steps = run.steps
+        origins = find_origins(verdict, run)
+        origin_steps = {origin.step for origin in origins}
+        kinds = dict.fromkeys(origin.kind for origin in origins)
+        return _Row(
+            # An address cannot carry half a surrogate pair, and the id is the run's address.
+            id=visible(verdict.record_id),
+            task=task_of(run),
+            state=state_of(run, verdict),
+            steps=steps,
+            marks=[_mark(verdict.step_labels.get(step), step in origin_steps) for step in steps],
+            irreversible=[step for step, finding in verdict.steps.items() if finding.irreversible],
+            kinds=[self.kinds.setdefault(kind, len(self.kinds)) for kind in kinds],
+            first_error=verdict.first_error,
+            bin=position_bin(origins[0].step, steps) if origins else None,
+            note=one_line(origins[0].reason if origins else verdict.error or ""),
+            log_outcome=run.final_label,
+            judge_outcome=verdict.final_label,
+            doubt=verdict.doubt(),
+        )
+
+    def _transcript(self, run: Trajectory, verdict: Verdict) -> _Transcript:
+        return _Transcript(
+            conversation=self._texts.add(run),
+            findings=verdict.steps,
+            final_reason=verdict.final_reason,
+            error=verdict.error,
+            facts=facts_of(run),
+        )
+
+
+def _mark(label: int | None, is_origin: bool) -> _Mark:
+    if label == -1:
+        return "origin" if is_origin else "symptom"
+    return "unlabelled" if label is None else "good" if label == 1 else "neutral"

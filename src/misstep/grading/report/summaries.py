@@ -1,0 +1,177 @@
+"""A graded folder in brief: for the terminal, as Markdown, and as JUnit XML."""
+
+import re
+from collections.abc import Iterator, Sequence
+from html import escape
+from itertools import chain, starmap
+from pathlib import Path
+from xml.etree.ElementTree import Element, indent, tostring
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from misstep.core.files import replacing
+from misstep.core.trajectory import Trajectory
+from misstep.core.verdict import Finding, Verdict
+from misstep.grading.graded import GradedRun
+from misstep.grading.report.wording import headline, origin_title, warnings
+from misstep.metrics.origins import Origin, find_origins
+from misstep.metrics.summary import Summary
+from misstep.pages.wording import caveat, one_line, visible
+
+_ORIGINS_SHOWN = 5
+
+
+def print_summary(summary: Summary, judge: str, console: Console) -> None:
+    """Log text goes in as `Text`, so it is never read as markup."""
+    clean = summary.clean == summary.runs
+    colour = "red" if summary.with_errors else "green" if clean else "yellow"
+    console.print(Text(headline(summary), f"bold {colour}"))
+    if notes := warnings(summary):
+        console.print(Text(", ".join(notes), "yellow"))
+    if summary.with_errors:
+        console.print()
+        console.print(_origins_table(summary))
+        console.print(Text("\nLook first at", "bold"))
+        _print_runs(summary, console)
+    if limits := caveat(judge):
+        console.print(Text(f"\n{limits}", "dim"))
+
+
+def _origins_table(summary: Summary) -> Table:
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    table.add_column("Commonest origins", overflow="fold")
+    table.add_column("Runs", justify="right")
+    table.add_column("Later steps", justify="right")
+    ranked = summary.ranked_origins()
+    for kind, damage in ranked[:_ORIGINS_SHOWN]:
+        title = Text("  " + one_line(origin_title(kind), 80))
+        table.add_row(title, f"{damage.runs:,}", f"{damage.later_steps:,}")
+    if rest := ranked[_ORIGINS_SHOWN:]:
+        table.add_row(Text(f"  and {len(rest):,} more", "dim"))
+    return table
+
+
+def _print_runs(summary: Summary, console: Console) -> None:
+    for record_id, error, irreversible in summary.to_look_at:
+        title = Text.assemble(
+            (one_line(record_id), "cyan"),
+            f"  step {error.step}: {one_line(origin_title(error.kind), 80)}",
+            ("  irreversible" if irreversible else "", "bold red"),
+        )
+        console.print(Padding.indent(title, 2))
+        if error.reason:
+            console.print(Padding.indent(Text(one_line(error.reason), "dim"), 4))
+
+
+def write_markdown(run: GradedRun, path: Path) -> None:
+    """For a pull request or a CI job's page."""
+    summary = run.summary()
+    with replacing(path) as file:
+        file.write(("\n\n".join(_markdown_blocks(run, summary)) + "\n").encode())
+
+
+def _markdown_blocks(run: GradedRun, summary: Summary) -> Iterator[str]:
+    yield f"## Misstep: {headline(summary).lower()}"
+    if notes := warnings(summary, len(run.skipped)):
+        yield "\n".join(f"- **{note}**" for note in notes)
+    if summary.with_errors:
+        yield _markdown_table(
+            ("Commonest origins", "Runs", "Later steps"),
+            (":--", "--:", "--:"),
+            [
+                (_code(origin_title(kind)), f"{damage.runs:,}", f"{damage.later_steps:,}")
+                for kind, damage in summary.ranked_origins()[:_ORIGINS_SHOWN]
+            ],
+        )
+        yield _markdown_table(
+            ("Look first at", "First error", "Reason"),
+            (":--", "--:", ":--"),
+            [
+                (
+                    _code(record_id) + (" **irreversible**" if irreversible else ""),
+                    f"step {error.step}",
+                    _code(error.reason or origin_title(error.kind)),
+                )
+                for record_id, error, irreversible in summary.to_look_at
+            ],
+        )
+    yield f"Judge: {_code(run.judge)}. {caveat(run.judge) or ''}".rstrip()
+
+
+def _markdown_table(
+    header: Sequence[str], alignment: Sequence[str], rows: list[Sequence[str]]
+) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, alignment, *rows))
+
+
+def _code(text: str) -> str:
+    """A code span: the one place where GitHub links no @mention, issue number or address."""
+    # Renderers disagree about escaped bars in a table, so a look-alike stands in.
+    line = one_line(text).replace("|", "\N{BROKEN BAR}")
+    fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
+    return f"{fence} {line} {fence}" if "`" in line or not line else f"`{line}`"
+
+
+def write_junit(run: GradedRun, path: Path) -> None:
+    """A case per run: errors in it are a failure, and what was not judged is an error.
+
+    Written a case at a time, so that memory stays flat.
+    """
+    summary, skipped = run.summary(), run.skipped
+    counts = (
+        f'tests="{summary.runs + len(skipped)}" failures="{summary.with_errors}" '
+        f'errors="{summary.unscored + summary.partly_labelled + len(skipped)}"'
+    )
+    name = escape(visible(f"misstep ({run.judge})"))
+    with replacing(path) as file:
+        file.write(b"<?xml version='1.0' encoding='utf-8'?>\n")
+        file.write(f'<testsuites name="misstep" {counts}>\n'.encode())
+        file.write(f'  <testsuite name="{name}" {counts}>\n'.encode())
+        for case in chain(starmap(_run_case, run.pairs()), starmap(_skipped_case, skipped)):
+            indent(case, level=2)
+            file.write(f"    {tostring(case, encoding='unicode')}\n".encode())
+        file.write(b"  </testsuite>\n</testsuites>\n")
+
+
+def _skipped_case(source: str, cause: str) -> Element:
+    return _case("misstep.skipped", source, _problem("error", "skipped", cause))
+
+
+def _run_case(run: Trajectory, verdict: Verdict) -> Element:
+    problem = None
+    if verdict.status == "unscored":
+        problem = _problem("error", "unscored", verdict.error or "the judge gave no verdict")
+    elif origins := find_origins(verdict, run):
+        details = "\n".join(line for origin in origins for line in _describe(origin, verdict))
+        kind = origins[0].kind.category or "error"
+        problem = _problem("failure", kind, details.partition("\n")[0], details)
+    elif unlabelled := [step for step in run.steps if step not in verdict.step_labels]:
+        problem = _problem("error", "unlabelled", f"steps with no label: {unlabelled}")
+    return _case("misstep", verdict.record_id, problem)
+
+
+def _describe(origin: Origin, verdict: Verdict) -> Iterator[str]:
+    for step in (origin.step, *origin.symptoms):
+        finding = verdict.steps.get(step) or Finding()
+        if step == origin.step:
+            line = f"Step {step}: {origin_title(origin.kind)}"
+        else:
+            line = f"  Step {step} follows from step {origin.step}"
+        irreversible = " (irreversible)" if finding.irreversible else ""
+        yield f"{line}{irreversible}. {finding.reason}".rstrip()
+
+
+def _problem(tag: str, kind: str, message: str, details: str = "") -> Element:
+    problem = Element(tag, type=visible(kind), message=one_line(message, 300))
+    problem.text = visible(details or message)
+    return problem
+
+
+def _case(group: str, name: str, problem: Element | None) -> Element:
+    case = Element("testcase", classname=group, name=visible(name))
+    if problem is not None:
+        case.append(problem)
+    return case

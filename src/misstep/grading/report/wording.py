@@ -1,0 +1,32 @@
+"""The words that the page, the terminal, Markdown and JUnit share."""
+
+from misstep.core.categories import category_title
+from misstep.metrics.origins import OriginKind
+from misstep.metrics.summary import Summary
+from misstep.pages.wording import count
+
+
+def headline(summary: Summary) -> str:
+    if not summary.scored:
+        return "No run was scored"
+    runs = count(summary.scored, "scored run" if summary.unscored else "run")
+    if not summary.with_errors:
+        return f"No errors found in {runs}"
+    verb = "has an error" if summary.with_errors == 1 else "have errors"
+    return f"{summary.with_errors:,} of {runs} {verb}"
+
+
+def warnings(summary: Summary, skipped: int = 0) -> list[str]:
+    """What the headline leaves out and a reader must not miss."""
+    counts = (
+        (summary.with_irreversible_errors, "run", "with an irreversible error"),
+        (summary.unscored, "run", "unscored"),
+        (summary.partly_labelled, "run", "only partly labelled"),
+        (skipped, "record", "skipped"),
+    )
+    return [f"{count(number, noun)} {state}" for number, noun, state in counts if number]
+
+
+def origin_title(kind: OriginKind) -> str:
+    title = category_title(kind.category)
+    return f"{title} in {kind.tool}" if kind.tool else title
