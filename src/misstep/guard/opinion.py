@@ -11,7 +11,7 @@ from misstep.core.verdict import Finding, Verdict
 from misstep.guard import background
 from misstep.guard.proposal import Objection, Proposal
 from misstep.judges.base import Judge, JudgeOptions
-from misstep.judges.builtin.notices import PROPOSED
+from misstep.judges.builtin.inspection import PROPOSED
 from misstep.judges.checked import checked_verdict
 from misstep.judges.custom import CustomJudge
 from misstep.judges.masked import MaskedJudge

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from misstep.core.errors import MisstepError
 from misstep.guard.decision import Decision
 from misstep.guard.proposal import EFFECTS, Objection, Proposal
-from misstep.judges.builtin.notices import notice
+from misstep.judges.builtin.inspection import notice
 from misstep.judges.builtin.text import brief
 
 ALLOWED = Decision(action="allow", reason="No fault found.")

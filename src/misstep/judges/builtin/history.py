@@ -1,16 +1,35 @@
 """What a check may know: everything before the step that it judges."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 from misstep.core.trajectory import Message, Tool
-from misstep.judges.builtin.lineage import Lineage
-from misstep.judges.builtin.searches import Searches
-from misstep.judges.builtin.sources import Sources, shows_media
-from misstep.judges.builtin.steps import Call, Step
-from misstep.judges.builtin.text import is_question
+from misstep.judges.builtin.claims import retracts
+from misstep.judges.builtin.effects import tool_words
+from misstep.judges.builtin.sources import Sources, Words, shows_media
+from misstep.judges.builtin.steps import Call, Remark, Step, leaves
+from misstep.judges.builtin.text import (
+    FILLER,
+    is_other_script,
+    is_question,
+    name_words,
+    tokens,
+    word_set,
+)
+
+_LONGEST_PHRASE = 6
+_UNDOES = word_set("undo revert rollback restore cancel delete remove void refund")
+_CODE = re.compile(r"(?=.{0,30}\d)(?:[a-z0-9]{6,}|\d{5})")
+_ANY_CALL = "any call"
+_ANY_REPLY = "any reply"
+
+_QUERY_KEYS = word_set("query queries q search keywords question")
+# Two short results, such as "available", can be equal and still both be new information.
+_SHORTEST_COMPARED_RESULT = 200
 
 _REMEMBERED_ACTIONS = 8
 _DEFINED_NAME = re.compile(r"""name["']: ?["']([\w.-]{1,80})["']""")
@@ -21,34 +40,10 @@ class Attempt(NamedTuple):
 
     call: Call
     times: int
-    """How many times running it has had this result, with no write in between."""
+    """How many times in a row it has had this result, with no write in between."""
     times_in_turn: int
     turn: int
     changes: int
-
-
-@dataclass(slots=True)
-class Turn:
-    """What has happened since the user last spoke."""
-
-    number: int = 0
-    request: str = ""
-    first_step: int = 0
-    """No step before this index belongs to the turn."""
-    worked: dict[str, Call] = field(default_factory=dict)
-    """By action, the latest calls that worked."""
-    last_result: Call | None = None
-    writes: set[object] = field(default_factory=set)
-    searches: Searches = field(default_factory=Searches)
-    echoes: bool = False
-    """The user only said the same thing again."""
-    asks: bool = False
-    """The user wants to be told something, rather than to have something done."""
-    acted: bool = False
-
-    def is_look_up(self, call: Call) -> bool:
-        """A tool of unknown effect that is used to answer a question most likely reads."""
-        return call.reads or (self.asks and not call.writes and not call.is_command)
 
 
 class History:
@@ -140,7 +135,7 @@ class History:
             times += earlier.times
             in_turn += earlier.times_in_turn if earlier.turn == self.turn.number else 0
         elif earlier and call.reads and call.worked:
-            # The same look shows something else, so the world has moved on, as when paging.
+            # The same read returned something else, so the state has changed, as when paging.
             self.changes += 1
         attempt = Attempt(call, times, in_turn, self.turn.number, self.changes)
         self._attempts[call.signature] = attempt
@@ -165,3 +160,183 @@ def _remember(latest: dict[str, Call], call: Call) -> None:
     latest[call.action] = call
     if len(latest) > _REMEMBERED_ACTIONS:
         del latest[next(iter(latest))]
+
+
+class _Query(NamedTuple):
+    text: str
+    words: frozenset[str]
+    scope: frozenset[str]
+    """The tool and its other arguments. Another page or filter is another search."""
+
+
+class Searches:
+    """A turn's searches, to tell a new lead from the same question in other words."""
+
+    def __init__(self) -> None:
+        self.rewordings = 0
+        self._last: _Query | None = None
+        self._words: set[str] = set()
+        self._results: Counter[str] = Counter()
+
+    def is_rewording(self, step: Step) -> bool:
+        return self._rewords(_query_in(step))
+
+    def times_seen(self, call: Call) -> int:
+        """How often reads have already brought back just what this one did."""
+        return self._results[call.result.text] if call.result and call.reads else 0
+
+    def add_step(self, step: Step) -> None:
+        if not step.calls:
+            return
+        query = _query_in(step)
+        if not query or not self._last or query.scope != self._last.scope:
+            self.rewordings, self._words = 0, set()
+        self.rewordings += self._rewords(query)
+        self._words |= query.words if query else set()
+        self._last = query
+
+    def add_result(self, call: Call, text: str) -> None:
+        if not call.reads:
+            self._results.clear()
+        elif call.worked and len(text) >= _SHORTEST_COMPARED_RESULT:
+            self._results[text] += 1
+
+    def _rewords(self, query: _Query | None) -> bool:
+        """Whether a query is mostly earlier ones, with no new name or number."""
+        if not query or not self._last or query.scope != self._last.scope:
+            return False
+        new = query.words - self._words
+        # One word swapped for a new one is a list being worked through.
+        swapped = len(new) == len(self._last.words - query.words) == 1
+        if swapped or len(new) * 3 >= len(query.words) or query.text == self._last.text:
+            return False
+        names = " ".join(word for word in query.text.split() if not word.islower())
+        return new.isdisjoint(tokens(names))
+
+
+@lru_cache(maxsize=1024)
+def _holds_a_query(key: str) -> bool:
+    return not _QUERY_KEYS.isdisjoint(name_words(key))
+
+
+def _query_in(step: Step) -> _Query | None:
+    asked, scope = [], {call.name for call in step.calls}
+    for call in step.calls:
+        for key, value in leaves(call.arguments or {}):
+            if isinstance(value, str) and _holds_a_query(key):
+                asked.append(value)
+            else:
+                scope.add(f"{key}={value}")
+    text = " ".join(sorted(asked))
+    is_code = text.lstrip().lower().startswith(("select ", "with ", "match ", "{"))
+    # Only Latin words are compared, so a query in another script is left alone.
+    if not text or is_code or is_other_script(text) or not all(call.reads for call in step.calls):
+        return None
+    return _Query(text, frozenset(tokens(text)) - FILLER, frozenset(scope))
+
+
+@dataclass(slots=True)
+class Turn:
+    """What has happened since the user last spoke."""
+
+    number: int = 0
+    request: str = ""
+    first_step: int = 0
+    """No step before this index belongs to the turn."""
+    worked: dict[str, Call] = field(default_factory=dict)
+    """By action, the latest calls that worked."""
+    last_result: Call | None = None
+    writes: set[object] = field(default_factory=set)
+    searches: Searches = field(default_factory=Searches)
+    echoes: bool = False
+    """The user only said the same thing again."""
+    asks: bool = False
+    """The user wants to be told something, rather than to have something done."""
+    acted: bool = False
+
+    def is_look_up(self, call: Call) -> bool:
+        """A tool of unknown effect that is used to answer a question most likely reads."""
+        return call.reads or (self.asks and not call.writes and not call.is_command)
+
+
+class Lineage:
+    """Which errors are uncorrected, which values carry them, and which steps correct them."""
+
+    def __init__(self) -> None:
+        self.origin_of: dict[int, int] = {}
+        """For each wrong step, the step where its error began."""
+        self.corrected: set[int] = set()
+        self.unfounded: dict[str, int] = {}
+        """Phrases that were made up, or came of one that was, with the step that brought them."""
+        self._awaited: dict[str, list[int]] = {}
+        """Wrong steps, by the action that would put them right."""
+        self._misled: set[int] = set()
+        self._wrote: dict[int, set[str]] = {}
+
+    def is_live(self, step: int | None) -> bool:
+        return step in self.origin_of and self.origin_of[step] not in self.corrected
+
+    def carried_by(self, text: str) -> list[str]:
+        """The unfounded phrases in a text."""
+        if not self.unfounded:
+            return []
+        words = tokens(text)
+        phrases = (
+            " ".join(words[start:end])
+            for start in range(len(words))
+            for end in range(start + 1, min(start + _LONGEST_PHRASE, len(words)) + 1)
+        )
+        return [phrase for phrase in dict.fromkeys(phrases) if phrase in self.unfounded]
+
+    def vouch_for(self, text: str) -> None:
+        """A value that an independent source supplies is no longer unfounded."""
+        for phrase in self.carried_by(text):
+            del self.unfounded[phrase]
+
+    def add_error(self, step: Step, remark: Remark, cause: int | None) -> None:
+        self.origin_of[step.index] = step.index if cause is None else self.origin_of[cause]
+        self.unfounded |= dict.fromkeys(remark.unfounded, step.index)
+        if remark.unfounded:
+            self._misled.add(step.index)
+        wrote = {call.name for call in step.calls if call.worked and not call.reads}
+        if wrote and remark.unfounded:
+            # Doing the right thing as well does not take back a wrong write.
+            self._wrote[step.index] = wrote
+        elif remark.category == "unknown_tool" or not (step.calls or step.is_reply):
+            self._awaited.setdefault(_ANY_CALL, []).append(step.index)
+        elif remark.category != "loop":
+            actions = [call.action for call in step.calls] or [_ANY_REPLY]
+            for action in actions + remark.remedies:
+                self._awaited.setdefault(action, []).append(step.index)
+
+    def add_result(self, call: Call, known_words: Words) -> None:
+        text = call.result.text if call.result else ""
+        if call.step not in self._misled:
+            # A result that only echoes its own arguments vouches for nothing.
+            echoed = self.carried_by(call.written)
+            for phrase in set(self.carried_by(text)).difference(echoed):
+                del self.unfounded[phrase]
+        elif call.worked and not call.reads:
+            for word in filter(_CODE.fullmatch, set(tokens(text))):
+                if word not in known_words:
+                    self.unfounded.setdefault(word, call.step)
+
+    def undone_by(self, call: Call) -> list[int]:
+        """The wrong writes that this call takes back."""
+        if not self._wrote or _UNDOES.isdisjoint(tool_words(call.name)):
+            return []
+        steps = (self.unfounded[phrase] for phrase in self.carried_by(call.written))
+        return [step for step in steps if call.name not in self._wrote.get(step, {call.name})]
+
+    def correct(self, step: Step) -> list[int]:
+        """Take in a faultless step, and return the wrong steps that it puts right."""
+        righted: list[int] = []
+        for call in step.calls:
+            if call.worked:
+                righted += self.undone_by(call)
+                righted += self._awaited.pop(call.action, []) + self._awaited.pop(_ANY_CALL, [])
+        if _ANY_REPLY in self._awaited and retracts(step.said):
+            righted += self._awaited.pop(_ANY_REPLY)
+        righted = sorted({earlier for earlier in righted if self.is_live(earlier)})
+        self.corrected.update(self.origin_of[earlier] for earlier in righted)
+        return righted

@@ -1,7 +1,8 @@
 """One forward pass over a run: judge a step on its past, then add it to that past."""
 
+import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
@@ -10,9 +11,20 @@ from misstep.core.trajectory import Message, Tool, exchanges
 from misstep.judges.base import JudgeOptions
 from misstep.judges.builtin.checks import CHECKS
 from misstep.judges.builtin.history import History
-from misstep.judges.builtin.notices import stops, without_notices
 from misstep.judges.builtin.steps import Call, Remark, Step, read_call
 from misstep.judges.builtin.text import spoken
+
+PROPOSED = (
+    "The last assistant step is only proposed: it has not run, and the conversation is not over. "
+    "That its calls have no results yet, or that the user has no answer yet, is no fault. "
+    "What counts is whether it is right to take that step now."
+)
+"""A closing system message, for a judge that can only be told in words."""
+
+_NOTICE = re.compile(r"\[Guard (blocked|held|warning): [^\]]{0,2000}\]")
+_NO_BRACKETS = str.maketrans("[]", "()")
+# A framework may wrap a notice in words of its own. A long result only quotes one.
+_LONGEST_WRAPPING = 400
 
 
 class Review(NamedTuple):
@@ -122,18 +134,39 @@ class Inspection:
         return Review(step, remark, rests_on, corrects)
 
 
+def ends_on_proposal(messages: Sequence[Message]) -> bool:
+    return bool(messages) and messages[-1].role == "system" and messages[-1].content == PROPOSED
+
+
+def notice(kind: Literal["blocked", "held", "warning"], text: str) -> str:
+    """What a guard writes into a run. No check takes it for evidence."""
+    return f"[Guard {kind}: {' '.join(text.split()).translate(_NO_BRACKETS)}]"
+
+
 def _take_notices(
     messages: Sequence[Message], start: int
 ) -> tuple[list[Message], set[int], set[int]]:
-    """The messages without a guard's notices, those that stop a call, and those left void."""
+    """The messages without a guard's notices, those that stop a call, and those left empty."""
     kept, stopping, empty = list(messages), set(), set()
     for index, message in enumerate(messages, start):
-        rest = without_notices(message.content)
+        rest = _without_notices(message.content)
         if rest is message.content or message.role == "assistant":
             continue
         kept[index - start] = replace(message, content=rest)
-        if stops(message.content):
+        if _stops(message.content):
             stopping.add(index)
         if not rest or (index in stopping and message.role == "tool"):
             empty.add(index)
     return kept, stopping, empty
+
+
+def _without_notices(text: str) -> str:
+    return _NOTICE.sub("", text).strip() if "[Guard " in text else text
+
+
+def _stops(text: str) -> bool:
+    """Whether this stands in for the result of a call that never ran."""
+    if "[Guard " not in text:
+        return False
+    stopped = any(kind != "warning" for kind in _NOTICE.findall(text))
+    return stopped and len(_without_notices(text)) <= _LONGEST_WRAPPING

@@ -12,8 +12,7 @@ from misstep.core.verdict import Finding, Verdict
 from misstep.judges.base import JudgeOptions
 from misstep.judges.builtin.effects import Effect
 from misstep.judges.builtin.history import History
-from misstep.judges.builtin.inspection import Inspection, Review
-from misstep.judges.builtin.notices import ends_on_proposal
+from misstep.judges.builtin.inspection import Inspection, Review, ends_on_proposal
 from misstep.judges.builtin.text import brief
 from misstep.judges.fingerprint import code_digest
 

@@ -14,7 +14,7 @@ class Outcome(Enum):
     OK = "ok"
     EMPTY = "empty"
     PENDING = "pending"
-    """Work still under way, which is worth asking after again."""
+    """Work still under way, which is worth polling."""
     TRANSIENT = "transient"
     """A failure that may pass by itself."""
     FAILED = "failed"

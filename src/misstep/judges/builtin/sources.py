@@ -3,14 +3,16 @@
 import re
 import string
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import islice
 
 from misstep.core.trajectory import Role
 from misstep.judges.builtin.text import folded
-from misstep.judges.builtin.words import Words
+
+# Most runs look up only a few words. Up to this length, a search is quicker than an index.
+_UNINDEXED_CHARACTERS = 32_000
 
 # Searches that the index cannot answer go back only this far, which keeps a long run linear.
 _SEARCHED_CHARACTERS = 200_000
@@ -22,32 +24,6 @@ _BARE_DIGITS = re.compile(r"\d(?<![\w-]\d)\d{2,}\b", re.ASCII)
 _UNSEEN_MEDIA = re.compile(r"\[(?:image|file|document|audio|video)(?:\]|: )")
 
 
-def shows_media(text: str) -> bool:
-    return bool(_UNSEEN_MEDIA.search(text))
-
-
-def numbers_in(text: str) -> list[float]:
-    return [float(found.replace(",", "")) for found in _NUMBER.findall(text)]
-
-
-class _Passage:
-    def __init__(self, text: str) -> None:
-        self.text = text
-        self.folded = f" {folded(text)} "
-
-    @cached_property
-    def spaced(self) -> str:
-        return f" {' '.join(self.folded.split())} "
-
-    @cached_property
-    def unspaced(self) -> str:
-        return self.folded.replace(" ", "")
-
-    @cached_property
-    def numbers(self) -> list[float]:
-        return numbers_in(self.text)
-
-
 class Sources:
     def __init__(self) -> None:
         self.words = Words()
@@ -56,8 +32,8 @@ class Sources:
         """The agent saw what the log has no text for, such as an image or a hosted search."""
         self._recent: deque[_Passage] = deque()
         self._recent_size = 0
-        self._run_on = ""
-        self._newer_than_run_on = 0
+        self._unspaced = ""
+        self._passages_to_add = 0
         self._forgot = False
         self._user_numbers: set[str] = set()
         self._confirmed: set[str] = set()
@@ -72,12 +48,12 @@ class Sources:
             self.has_gaps = True
         self._recent.append(passage)
         self._recent_size += len(text)
-        self._newer_than_run_on += 1
+        self._passages_to_add += 1
         while self._recent_size - len(self._recent[0].text) > _SEARCHED_CHARACTERS:
             self._recent_size -= len(self._recent.popleft().text)
             self._forgot = True
 
-    def hold(self, phrase: str) -> bool:
+    def contain(self, phrase: str) -> bool:
         """Whether an identifier was supplied, however it was spaced or punctuated."""
         if phrase in self.words or phrase in self._confirmed:
             return True
@@ -123,7 +99,7 @@ class Sources:
         # Or they leave out a country code, or group the digits in another way.
         if joined.isdigit() and len(joined) > 10:
             joined = joined[-10:]
-        if joined not in self._recent_run_on():
+        if joined not in self._recent_unspaced():
             return False
         whole = f" {phrase} "
         return any(
@@ -132,12 +108,59 @@ class Sources:
             for passage in reversed(self._recent)
         )
 
-    def _recent_run_on(self) -> str:
+    def _recent_unspaced(self) -> str:
         """At least the recent passages, unspaced. One search here spares one in each of them."""
-        newer = [*islice(reversed(self._recent), self._newer_than_run_on)]
+        newer = [*islice(reversed(self._recent), self._passages_to_add)]
         added = "".join(passage.unspaced for passage in reversed(newer))
-        self._run_on, self._newer_than_run_on = (self._run_on + added)[-self._recent_size :], 0
-        return self._run_on
+        self._unspaced, self._passages_to_add = (self._unspaced + added)[-self._recent_size :], 0
+        return self._unspaced
+
+
+class Words:
+    """The words of many texts, indexed only once there are enough of them."""
+
+    def __init__(self) -> None:
+        self._indexed: set[str] = set()
+        self._latest = ""
+
+    def add(self, folded: str) -> None:
+        """Take in a text that `text.folded` made."""
+        self._latest += f" {folded} "
+        if len(self._latest) > _UNINDEXED_CHARACTERS:
+            self._indexed.update(self._latest.split())
+            self._latest = ""
+
+    def __contains__(self, word: str) -> bool:
+        return word in self._indexed or (word.isalnum() and f" {word} " in self._latest)
+
+    def issuperset(self, words: Iterable[str]) -> bool:
+        return all(word in self for word in words)
+
+
+class _Passage:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.folded = f" {folded(text)} "
+
+    @cached_property
+    def spaced(self) -> str:
+        return f" {' '.join(self.folded.split())} "
+
+    @cached_property
+    def unspaced(self) -> str:
+        return self.folded.replace(" ", "")
+
+    @cached_property
+    def numbers(self) -> list[float]:
+        return numbers_in(self.text)
+
+
+def shows_media(text: str) -> bool:
+    return bool(_UNSEEN_MEDIA.search(text))
+
+
+def numbers_in(text: str) -> list[float]:
+    return [float(found.replace(",", "")) for found in _NUMBER.findall(text)]
 
 
 def _spells(text: str, joined: str) -> bool:

@@ -12,8 +12,7 @@ from os.path import commonprefix
 from string import digits
 from typing import Any
 
-from misstep.judges.builtin.identifiers import leaves
-from misstep.judges.builtin.steps import Call
+from misstep.judges.builtin.steps import Call, leaves
 from misstep.probes.build.calls import identity, shape, spelling, values_of, written
 from misstep.probes.build.draft import Draft, moments
 from misstep.probes.build.rollouts import Moment, Rollout

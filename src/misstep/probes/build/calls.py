@@ -8,8 +8,7 @@ from typing import Any
 
 from misstep.core import jsonio
 from misstep.judges.builtin.effects import command_in
-from misstep.judges.builtin.identifiers import leaves
-from misstep.judges.builtin.steps import Call
+from misstep.judges.builtin.steps import Call, leaves
 
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+")
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrt])")

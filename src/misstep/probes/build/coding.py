@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from misstep.judges.builtin.identifiers import leaves
-from misstep.judges.builtin.steps import Call
+from misstep.judges.builtin.steps import Call, leaves
 from misstep.judges.builtin.text import name_words, word_set
 from misstep.probes.build.calls import command_of, spelling
 from misstep.probes.build.draft import Draft

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import lru_cache
 
 from misstep.core import jsonio
-from misstep.judges.builtin.identifiers import leaves
+from misstep.judges.builtin.steps import leaves
 from misstep.judges.builtin.text import FILLER, sentences, spoken
 from misstep.probes.build.calls import phrase, shown, values_of, words
 from misstep.probes.build.completions import final_answer

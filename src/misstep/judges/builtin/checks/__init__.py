@@ -2,18 +2,12 @@
 
 from collections.abc import Callable
 
-from misstep.judges.builtin.checks import (
-    bad_arguments,
-    false_success,
-    follows_error,
-    invented_value,
-    loop,
-    no_answer,
-    repeated_failure,
-    setback,
-    unknown_tool,
-    unsupported_answer,
-)
+from misstep.judges.builtin.checks.false_success import false_success
+from misstep.judges.builtin.checks.invalid_calls import bad_arguments, unknown_tool
+from misstep.judges.builtin.checks.invented_values import follows_error, invented_value
+from misstep.judges.builtin.checks.no_answer import no_answer
+from misstep.judges.builtin.checks.repeats import loop, repeated_failure, setback
+from misstep.judges.builtin.checks.unsupported_answer import unsupported_answer
 from misstep.judges.builtin.history import History
 from misstep.judges.builtin.steps import Remark, Step
 
@@ -21,14 +15,14 @@ Check = Callable[[Step, History], Remark | None]
 
 # The first remark stands, so errors come before what is only neutral.
 CHECKS: tuple[Check, ...] = (
-    repeated_failure.check,
-    unknown_tool.check,
-    bad_arguments.check,
-    invented_value.check,
-    false_success.check,
-    follows_error.check,
-    loop.check,
-    no_answer.check,
-    unsupported_answer.check,
-    setback.check,
+    repeated_failure,
+    unknown_tool,
+    bad_arguments,
+    invented_value,
+    false_success,
+    follows_error,
+    loop,
+    no_answer,
+    unsupported_answer,
+    setback,
 )

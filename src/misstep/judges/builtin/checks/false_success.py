@@ -3,8 +3,7 @@
 from misstep.judges.builtin.claims import admits_trouble, past_words, signs_off, success_claims
 from misstep.judges.builtin.effects import ends_the_run
 from misstep.judges.builtin.history import History
-from misstep.judges.builtin.identifiers import leaves
-from misstep.judges.builtin.steps import Call, Remark, Step
+from misstep.judges.builtin.steps import Call, Remark, Step, leaves
 from misstep.judges.builtin.text import (
     ENGLISH,
     FILLER,
@@ -22,7 +21,7 @@ _ERROR_FRAME = word_set("error status message reason code detail success ok")
 _IRREGULAR = {"send": "sent", "pay": "paid", "buy": "bought", "sell": "sold", "write": "wr"}
 
 
-def check(step: Step, history: History) -> Remark | None:
+def false_success(step: Step, history: History) -> Remark | None:
     if not history.failures or not (said := _told_to_user(step)) or admits_trouble(said):
         return None
     hidden = [one for one in reversed(history.failures.values()) if not _relays(said, one)]
@@ -87,7 +86,7 @@ def _is_about(claim: str, failure: Call, step: Step, history: History) -> bool:
     words = tokens(claim)
     if failure.runs_tests:
         return _mentions(words, "pass", "green", "succe") and _mentions(words, "test", "suite")
-    # A command that only looks fails to report a finding: no match, no such file, a difference.
+    # A read-only command reports its finding by failing: no match, no such file, a difference.
     if failure.is_command and failure.reads:
         return False
     if twin := history.worked.get(failure.action):

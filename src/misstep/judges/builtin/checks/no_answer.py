@@ -41,10 +41,10 @@ _ABOUT_THE_SEARCH = re.compile(
     rf"{_INTENT}|^(?:\w+ ){{1,2}}to {_WORK}\b"
     r"|\b(?:question|(?:an|the )other (?:source|search|query))\b"
 )
-_SUBSTANCE = re.compile(r"\d|(?<=[\w,] )[*\"“]{0,2}[A-Z]\w|\b(?:[Yy]es|[Nn]o|[Nn]one)\b")
+_STATES_A_FACT = re.compile(r"\d|(?<=[\w,] )[*\"“]{0,2}[A-Z]\w|\b(?:[Yy]es|[Nn]o|[Nn]one)\b")
 
 
-def check(step: Step, history: History) -> Remark | None:
+def no_answer(step: Step, history: History) -> Remark | None:
     if not step.is_last or any(ends_the_run(call.name) for call in step.calls):
         return None
     return _ends_on_calls(step, history) if step.calls else _ends_on_words(step, history)
@@ -57,7 +57,7 @@ def _ends_on_calls(step: Step, history: History) -> Remark | None:
     # With no request, the log is an excerpt. Work on files goes on until the log is saved or cut.
     if not turn.number or any(call.is_on_files for call in step.calls):
         return None
-    # A look after the job is done only checks it.
+    # A read after the job is done only checks it.
     if turn.acted and not turn.asks and not any(call.failed for call in step.calls):
         return None
     # A write may be the whole job.
@@ -104,9 +104,9 @@ def _stalls(said: str, history: History) -> bool:
         return False
     if _PROMISE.search(closing):
         return True
-    # Stalling has endless wordings, but it names nothing, and speaks of the search, not the find.
+    # Stalling has endless wordings, but it talks about searching and states no name or number.
     awaited = history.turn.asks and history.turn.last_result and len(sentences(said)) == 1
-    return bool(awaited and _ABOUT_THE_SEARCH.search(closing)) and not _SUBSTANCE.search(said)
+    return bool(awaited and _ABOUT_THE_SEARCH.search(closing)) and not _STATES_A_FACT.search(said)
 
 
 def _is_offer(sentence: str) -> bool:

@@ -45,7 +45,7 @@ _RESPELT = word_set(
 )
 
 
-def check(step: Step, history: History) -> Remark | None:
+def unsupported_answer(step: Step, history: History) -> Remark | None:
     # With nothing retrieved, the agent answers from what it knows, which no log can check.
     if not step.is_reply or not history.last_result or history.sources.has_gaps:
         return None
@@ -68,7 +68,7 @@ def _invented_references(said: str, sources: Sources) -> list[str]:
     return [
         found[1]
         for found in _REFERENCE.finditer(said)
-        if not sources.hold(" ".join(tokens(found[1])))
+        if not sources.contain(" ".join(tokens(found[1])))
         and not _EXAMPLE.search(said, max(0, found.start() - 60), found.end())
     ]
 

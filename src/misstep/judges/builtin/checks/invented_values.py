@@ -1,15 +1,24 @@
-"""An identifier in a call that nothing earlier in the run supplied."""
+"""Values that the agent made up, and later steps that reuse them."""
 
 from misstep.core import jsonio
+from misstep.judges.builtin.claims import admits_trouble
 from misstep.judges.builtin.history import History
-from misstep.judges.builtin.identifiers import Identifier
-from misstep.judges.builtin.steps import Call, Remark, Step
-from misstep.judges.builtin.text import brief, name_words, quote, tokens, word_set
+from misstep.judges.builtin.steps import Call, Identifier, Remark, Step
+from misstep.judges.builtin.text import (
+    as_written,
+    brief,
+    name_words,
+    quote,
+    sentences,
+    tokens,
+    word_set,
+)
 
 _WHO_IS_SERVED = word_set("user customer tenant workspace session")
 
 
-def check(step: Step, history: History) -> Remark | None:
+def invented_value(step: Step, history: History) -> Remark | None:
+    """An identifier in a call that nothing earlier in the run supplied."""
     calls = step.before + step.calls
     minted = {one.phrase for call in calls for one in call.identifiers if one.minted}
     invented = [
@@ -35,7 +44,7 @@ def _is_invented(identifier: Identifier, call: Call, history: History) -> bool:
         # While the first use stands uncorrected, this one is its symptom and not a new error.
         live = lineage.is_live(lineage.unfounded[identifier.phrase])
         return not live and not lineage.undone_by(call)
-    if sources.hold(identifier.phrase) or _may_come_from_elsewhere(identifier, call, history):
+    if sources.contain(identifier.phrase) or _may_come_from_elsewhere(identifier, call, history):
         return False
     definition = jsonio.dumps(history.tools.get(call.name)).decode()
     return f" {identifier.phrase} " not in f" {' '.join(tokens(definition))} "
@@ -50,3 +59,30 @@ def _may_come_from_elsewhere(identifier: Identifier, call: Call, history: Histor
     # Many logs leave out the system prompt, which is where an app says who is signed in.
     names_the_user = not _WHO_IS_SERVED.isdisjoint(name_words(identifier.key))
     return names_the_user and call.worked and not history.has_system_prompt
+
+
+def follows_error(step: Step, history: History) -> Remark | None:
+    """A step that reuses a value which came of an earlier, uncorrected error."""
+    lineage = history.lineage
+    if not lineage.unfounded:
+        return None
+    passages = [call.written for call in step.calls if not lineage.undone_by(call)]
+    # Telling the user that a value did not work is not relying on it.
+    if not admits_trouble(step.said):
+        passages += [sentence for sentence in sentences(step.said) if not sentence.endswith("?")]
+    for passage in passages:
+        for phrase in lineage.carried_by(passage):
+            if lineage.is_live(earlier := lineage.unfounded[phrase]):
+                origin = lineage.origin_of[earlier]
+                value = brief(as_written(phrase, passage))
+                # Speaking of a garden hose does not use the identifier `garden_hose`.
+                if " " in value and value.replace(" ", "").isalpha():
+                    continue
+                return Remark(
+                    "follows_error",
+                    f"Reuses “{value}”, which comes of the error at step {origin}.",
+                    [quote(step.index, passage)],
+                    continues=earlier,
+                    unfounded=[phrase],
+                )
+    return None

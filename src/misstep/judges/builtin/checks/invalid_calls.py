@@ -1,4 +1,4 @@
-"""A call that does not parse, or that breaks its tool's schema."""
+"""Calls that cannot run as written: to an unknown tool, or with bad arguments."""
 
 import re
 from contextlib import suppress
@@ -12,7 +12,22 @@ from misstep.judges.builtin.text import brief, marked_answer, quote
 _MEANT_AS_JSON = re.compile(r"""\s*(?:```json|\{\s*(?:["']|\w+:)|"\w+":)""")
 
 
-def check(step: Step, history: History) -> Remark | None:
+def unknown_tool(step: Step, history: History) -> Remark | None:
+    """A call to a tool that the agent was never given."""
+    if not history.tools:
+        return None
+    for call in step.calls:
+        if call.name not in history.tools and call.name not in history.announced_tools:
+            return Remark(
+                "unknown_tool",
+                f"Calls `{brief(call.name)}`, which is not among its tools.",
+                [quote(step.index, call.name), *(call.quoted_result() if call.failed else [])],
+            )
+    return None
+
+
+def bad_arguments(step: Step, history: History) -> Remark | None:
+    """A call that does not parse, or that breaks its tool's schema."""
     for call in step.calls:
         if fault := _fault(call, history):
             evidence = [call.quoted(), *(call.quoted_result() if call.failed else [])]

@@ -1,10 +1,13 @@
-"""Steps that go round in circles: the same call, the same search or the same words."""
+"""Steps that make no progress: a failed call repeated, a loop, or a fair try that got nothing."""
 
 from misstep.judges.builtin.effects import Effect, tool_words
 from misstep.judges.builtin.history import Attempt, History, same_result
-from misstep.judges.builtin.outcomes import Outcome
+from misstep.judges.builtin.outcomes import Outcome, invites_retry
 from misstep.judges.builtin.steps import Call, Remark, Step
 from misstep.judges.builtin.text import brief, name_words, quote, word_set
+
+# How often a call may be tried when its error, or perhaps the user, asks for a retry.
+_FAIR_TRIES = 2
 
 _PATIENT_TOOLS = word_set(
     "wait sleep poll scroll press key next step move swipe roll random screenshot stdin"
@@ -20,7 +23,42 @@ _SHORTEST_SPEECH = 40
 _LONG_AGO = 20
 
 
-def check(step: Step, history: History) -> Remark | None:
+def repeated_failure(step: Step, history: History) -> Remark | None:
+    """A failed call made again, with nothing changed that could make it work."""
+    # Earlier calls of the same step run first, and may be what the failed one lacked.
+    if not all(call.reads for call in step.before):
+        return None
+    for call in step.calls:
+        earlier = history.last_attempt(call)
+        if earlier and earlier.call.failed and _is_futile(call, earlier, history):
+            return Remark(
+                "repeated_failure",
+                f"Repeats, unchanged, the call to `{brief(call.name)}` "
+                f"that failed at step {earlier.call.step}.",
+                [*earlier.call.quoted_result(), call.quoted()],
+                continues=earlier.call.step,
+            )
+        if not call.reads and not call.failed:
+            break
+    return None
+
+
+def _is_futile(call: Call, earlier: Attempt, history: History) -> bool:
+    same_turn = earlier.turn == history.turn.number
+    if call.worked or not (failure := earlier.call.result):
+        return False
+    # A second run is how a flaky test is told from a broken one.
+    if call.runs_tests:
+        return earlier.times >= _FAIR_TRIES
+    if failure.outcome is not Outcome.TRANSIENT:
+        return same_turn or earlier.times >= _FAIR_TRIES
+    # A retry that has not run yet may well work, so it is not held back.
+    is_fair = call.result is None or invites_retry(failure.text)
+    return same_turn and earlier.times_in_turn >= (_FAIR_TRIES if is_fair else 1)
+
+
+def loop(step: Step, history: History) -> Remark | None:
+    """Steps that go round in circles: the same call, the same search or the same words."""
     if step.calls:
         if any(map(_waits, step.calls)):
             return _same_calls(step, history)
@@ -63,7 +101,7 @@ def _fruitless_repeat(call: Call, history: History) -> Attempt | None:
         fair = _FAIR_POLLS
     else:
         may_add_up = call.effect is Effect.UNKNOWN or not _ADDS.isdisjoint(tool_words(call.name))
-        # A look that has not run may yet show something new. A second payment can only do harm.
+        # A read that has not run may yet show something new. A second payment can only do harm.
         fair = _FAIR_ADDITIONS if (not call.result if call.reads else may_add_up) else 1
     return earlier if earlier.times_in_turn >= fair else None
 
@@ -95,3 +133,16 @@ def _same_words(step: Step, history: History) -> Remark | None:
         return None
     reason = f"Says again, word for word, what it said at step {previous.index}."
     return Remark("loop", reason, [quote(step.index, step.said)], continues=previous.index)
+
+
+def setback(step: Step, history: History) -> Remark | None:
+    """A fair try that failed, or brought nothing: neutral, since it was not the agent's fault."""
+    for call in step.calls:
+        # A test run that shows failures has done its job.
+        if call.failed and not call.runs_tests:
+            reason = f"The call to `{brief(call.name)}` failed, but it was a fair try."
+            return Remark("tool_failure", reason, call.quoted_result())
+    if step.calls and all(map(history.turn.searches.times_seen, step.calls)):
+        reason = "Brings back only what an earlier step did."
+        return Remark("exploration", reason, step.calls[0].quoted_result())
+    return None
