@@ -23,9 +23,7 @@ import misstep
 from benchmarks.planted import wordings
 from benchmarks.planted.aligned import KINDS, labelled_pairs, tools_of
 from benchmarks.planted.edits import Run
-from misstep.judges.prm.trained.classifier import Classifier
-from misstep.judges.prm.trained.lines import message_line
-from misstep.judges.prm.trained.windows import Encoder
+from misstep.judges.prm.trained import Classifier, Encoder, message_line
 from misstep.models.local import Checkpoint
 from misstep.readers import as_trajectories
 from misstep.training.splits import is_held_out

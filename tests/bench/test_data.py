@@ -6,8 +6,7 @@ import json
 import pytest
 
 from misstep.core.errors import MisstepError
-from misstep.readers.datasets import DATASETS, DataSet, PinnedFile
-from misstep.readers.download import fetch
+from misstep.datasets import DATASETS, DataSet, PinnedFile, fetch
 from tests.loopback import Loopback, Reply
 from tests.support import cli
 

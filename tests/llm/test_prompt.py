@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from benchmarks import prompt_size
 from misstep.core.categories import CATEGORIES
-from misstep.judges.llm.passages import fold_repeats
+from misstep.judges.llm.transcript import fold_repeats
 from tests.llama import download
 from tests.llm.support import POLICY, approve, grade, prompt_for, refund_run
 from tests.support import call, result, say, system, user

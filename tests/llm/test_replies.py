@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import misstep
 from misstep.core.trajectory import Message, Trajectory
-from misstep.judges.llm.quotes import Quotes
+from misstep.judges.llm.answer import Quotes
 from tests.llm.support import answer, fenced, grade, refund_run, step
 from tests.loopback import Loopback, Reply
 from tests.support import say, user

@@ -11,10 +11,9 @@ import misstep
 from misstep.core.errors import FatalServiceError, UnscoredError
 from misstep.judges.base import JudgeOptions
 from misstep.judges.llm.client import chat_client
-from misstep.models.backends.base import Settings
-from misstep.models.chat import BadReplyError, ChatRequest, ContextOverflowError, Turn
+from misstep.models.chat import BadReplyError, ChatRequest, ContextOverflowError, Settings, Turn
 from misstep.models.local import Checkpoint
-from misstep.models.local_generation import Generator
+from misstep.models.local_chat import Generator
 from misstep.models.meter import Meter
 from tests.llama import INSTRUCT, download
 

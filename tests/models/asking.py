@@ -2,8 +2,7 @@
 
 import asyncio
 
-from misstep.models.chat import ChatRequest, Turn
-from misstep.models.chat_model import ChatSettings
+from misstep.models.chat import ChatRequest, ChatSettings, Turn
 from misstep.models.client import ChatClient
 from misstep.models.meter import Meter
 from tests.loopback import Reply

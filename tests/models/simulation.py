@@ -9,8 +9,7 @@ from dataclasses import dataclass, field
 
 from misstep.models.endpoint import Endpoint
 from misstep.models.failures import Failure, Kind
-from misstep.models.pacing import now
-from misstep.models.retry import Retrier
+from misstep.models.retry import Retrier, now
 
 
 class _Clock(selectors.SelectSelector):

@@ -11,7 +11,7 @@ import pytest
 
 from misstep.core.errors import FatalServiceError
 from misstep.models.backends import load_backend
-from misstep.models.backends.base import Settings
+from misstep.models.chat import Settings
 from misstep.models.failures import Kind
 from tests.loopback import Loopback, Reply
 from tests.models.asking import SCHEMA, ask, connect, question, run

@@ -5,7 +5,7 @@ import pytest
 
 from misstep.core.errors import CostLimitError, MisstepError, UnscoredError
 from misstep.models.meter import Meter
-from misstep.models.prices import Prices
+from misstep.models.pricing import Prices
 from misstep.models.tokens import Usage
 from tests.loopback import Loopback, Reply
 from tests.models.asking import ask, ask_many, completion, connect, message, question

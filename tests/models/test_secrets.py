@@ -8,7 +8,7 @@ from base64 import b64encode
 import pytest
 
 from misstep.core.errors import FatalServiceError, MisstepError
-from misstep.models.chat_model import ChatSettings
+from misstep.models.chat import ChatSettings
 from misstep.models.client import ChatClient
 from misstep.models.endpoint import Endpoint
 from misstep.models.meter import Meter

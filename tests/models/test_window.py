@@ -5,8 +5,7 @@ import asyncio
 import pytest
 
 from misstep.models import client as client_module
-from misstep.models.chat import BadReplyError, ContextOverflowError
-from misstep.models.chat_model import ChatSettings
+from misstep.models.chat import BadReplyError, ChatSettings, ContextOverflowError
 from misstep.models.client import ChatClient
 from misstep.models.meter import Meter
 from misstep.models.tokens import estimate_tokens

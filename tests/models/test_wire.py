@@ -8,8 +8,7 @@ import pytest
 
 from misstep.core.errors import MisstepError, UnscoredError
 from misstep.models.backends import load_backend
-from misstep.models.backends.base import Settings
-from misstep.models.chat import BadReplyError
+from misstep.models.chat import BadReplyError, Settings
 from misstep.models.client import ChatClient
 from misstep.models.meter import Meter
 from tests.loopback import Loopback, Reply

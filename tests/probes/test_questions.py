@@ -8,12 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from misstep.core.errors import MisstepError
+from misstep.datasets import DATASETS, sha256_of
 from misstep.metrics.rouge import Rouge, rouge
 from misstep.probes.answers import RULES
 from misstep.probes.checkpoints import in_training_order
 from misstep.probes.loading import load_questions
 from misstep.probes.tasks import TASKS
-from misstep.readers.datasets import DATASETS, sha256_of
 from tests.loopback import Loopback, Reply
 from tests.probes.scripted import PREFIX, write_task
 from tests.support import cli, write_jsonl

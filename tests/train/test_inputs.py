@@ -6,8 +6,7 @@ import pytest
 
 import misstep
 from misstep.core.errors import MisstepError
-from misstep.judges.prm.trained.lines import message_line, tool_line
-from misstep.judges.prm.trained.windows import Encoder
+from misstep.judges.prm.trained import Encoder, message_line, tool_line
 from misstep.readers import Reading
 from tests.labels import reviews
 from tests.support import call, result, say, system, user, write_jsonl

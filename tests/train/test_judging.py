@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 
 import misstep
 from misstep.core.errors import MisstepError
-from misstep.judges.prm.trained.classifier import Classifier
-from misstep.judges.prm.trained.windows import Encoder
+from misstep.judges.prm.trained import Classifier, Encoder
 from misstep.readers import parse_run
 from misstep.training.reward.examples import Example, digest
 from tests.prm.tiny import edit_config, edit_weights

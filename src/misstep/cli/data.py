@@ -8,7 +8,7 @@ from misstep.cli.output import print_json, tell
 from misstep.core.errors import MisstepError
 
 if TYPE_CHECKING:
-    from misstep.readers.datasets import DataSet
+    from misstep.datasets import DataSet
 
 Names = Annotated[
     list[str] | None, Argument(metavar="[NAME]...", help="Data sets.  [default: all]")
@@ -42,7 +42,7 @@ def list_sets(names: Names = None, json: flags.Json = False) -> None:
 @app.command()
 def download(names: Names = None) -> None:
     """Fetch the files that are missing or damaged, and print each set's folder."""
-    from misstep.readers.download import fetch
+    from misstep.datasets import fetch
 
     for each in _chosen(names):
         fetch(each, tell=tell)
@@ -64,7 +64,7 @@ def verify(names: Names = None) -> None:
 
 
 def _chosen(names: list[str] | None) -> "list[DataSet]":
-    from misstep.readers.datasets import DATASETS, dataset
+    from misstep.datasets import DATASETS, dataset
 
     return [dataset(name) for name in names or DATASETS]
 

@@ -55,13 +55,11 @@ def publish(
     from misstep.cli.publish_output import Account
     from misstep.labelling.store import is_review_folder
     from misstep.masking import Masker
-    from misstep.publishing.labels import open_labels
     from misstep.publishing.langfuse import Langfuse
     from misstep.publishing.otel import OpenTelemetry
     from misstep.publishing.phoenix import Phoenix
-    from misstep.publishing.scores import Scorer
-    from misstep.publishing.sending import Sender
-    from misstep.publishing.service import Service
+    from misstep.publishing.scores import Scorer, open_labels
+    from misstep.publishing.service import Sender, Service
 
     check_above_zero(deadline=deadline)
     labels = open_labels(folder, people=people)

@@ -8,10 +8,8 @@ from tempfile import SpooledTemporaryFile
 
 from misstep.cli.output import tell
 from misstep.core import jsonio
-from misstep.publishing.labels import Labels
-from misstep.publishing.scores import Score, Scorer
-from misstep.publishing.sending import Sender
-from misstep.publishing.service import Refusal
+from misstep.publishing.scores import Labels, Score, Scorer
+from misstep.publishing.service import Refusal, Sender
 
 _KEPT_IN_MEMORY = 1 << 20
 _SECONDS_BETWEEN_LINES = 15

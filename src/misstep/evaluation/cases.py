@@ -10,10 +10,10 @@ from typing import NamedTuple
 from misstep.core import jsonio
 from misstep.core.errors import MisstepError
 from misstep.core.trajectory import Trajectory
+from misstep.datasets import fetch, sha256_of
 from misstep.evaluation.published import SUBSETS
 from misstep.evaluation.suites import SUITES, Suite
 from misstep.metrics.pairs import NO_SUBSET
-from misstep.readers.datasets import sha256_of
 from misstep.readers.files import InputFile, find_files
 from misstep.readers.ids import UniqueIds
 from misstep.readers.scan import Formats, Scan, Skipped
@@ -45,8 +45,6 @@ def load_cases(
 ) -> Cases:
     """From a file or folder, or else from the pinned set, which is downloaded if need be."""
     if data is None:
-        from misstep.readers.download import fetch
-
         _check_subsets(subsets, SUBSETS[suite.name], suite.title)
         inputs = fetch(suite.data, subsets, tell)
     else:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from misstep.core.errors import MisstepError
 from misstep.core.trajectory import Trajectory
+from misstep.datasets import DataSet, dataset
 from misstep.evaluation.layouts import Files, agentprocessbench_files, processbench_files
 from misstep.metrics.pairs import Pair
 from misstep.metrics.protocols import EVERY_STEP, FIRST_ERROR, Protocol
-from misstep.readers.datasets import DataSet, dataset
 from misstep.readers.formats import agentprocessbench, processbench
 from misstep.readers.formats.base import Format
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeVar
 from misstep.core.errors import MisstepError, UnscoredError
 
 if TYPE_CHECKING:
-    from misstep.models.chat_model import ChatSettings
+    from misstep.models.chat import ChatSettings
     from misstep.models.client import ChatClient
     from misstep.models.meter import Meter
 

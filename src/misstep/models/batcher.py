@@ -47,8 +47,8 @@ class Batcher(Generic[Item, Result]):
         jobs.sort(key=lambda job: len(job[0]), reverse=True)
         while jobs:
             width = len(jobs[0][0])
-            room = min(self._size, max(MOST_TOKENS // max(width, 1), 1))
-            batch = [job for job in jobs[:room] if len(job[0]) >= _LEAST_FILLED * width]
+            size = min(self._size, max(MOST_TOKENS // max(width, 1), 1))
+            batch = [job for job in jobs[:size] if len(job[0]) >= _LEAST_FILLED * width]
             jobs = jobs[len(batch) :]
             yield batch
 

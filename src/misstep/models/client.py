@@ -11,13 +11,20 @@ from misstep.core.errors import CostLimitError, FatalServiceError, UnscoredError
 from misstep.core.jsonio import count, digest, dumps, printable
 from misstep.core.trajectory import FunctionCall, ToolCall
 from misstep.models.backends import load_backend
-from misstep.models.backends.base import Ending, Reply
-from misstep.models.budget import Allowance, Budget
-from misstep.models.chat import BadReplyError, ChatRequest, ContextOverflowError, Turn
-from misstep.models.chat_model import ChatModel, ChatSettings, cap_within
+from misstep.models.chat import (
+    BadReplyError,
+    ChatModel,
+    ChatRequest,
+    ChatSettings,
+    ContextOverflowError,
+    Ending,
+    Reply,
+    Turn,
+    cap_within,
+)
 from misstep.models.failures import Failure
 from misstep.models.meter import Meter
-from misstep.models.prices import Prices
+from misstep.models.pricing import Allowance, Budget, Prices
 from misstep.models.retry import Retrier
 from misstep.models.tokens import Usage, estimate_tokens, was_truncated
 
@@ -65,7 +72,7 @@ class ChatClient(ChatModel):
             if not self._window_settled:
                 reported = None
                 with suppress(TimeoutError, FatalServiceError):
-                    self._backend.open()
+                    self._backend.connection.open()
                     async with asyncio.timeout(SECONDS_TO_LOOK_UP_WINDOW):
                         reported = await self._backend.reported_window()
                 if reported:
@@ -83,7 +90,7 @@ class ChatClient(ChatModel):
     async def close(self) -> None:
         await super().close()
         self._start_afresh()
-        await self._backend.close()
+        await self._backend.connection.close()
 
     async def sample(self, request: ChatRequest) -> Turn:
         """A new turn, which may call the request's tools. It never comes from the cache."""
@@ -130,7 +137,7 @@ class ChatClient(ChatModel):
 
     async def _call(self, request: ChatRequest, fixed_cap: int | None) -> tuple[Reply, Allowance]:
         """One reply, retried and paid for. With no `fixed_cap`, a cost limit may lower ours."""
-        self._backend.open()
+        self._backend.connection.open()
 
         def admit() -> AbstractAsyncContextManager[Allowance]:
             cap = fixed_cap or self.reply_cap

@@ -1,13 +1,16 @@
-"""HTTP calls to a model service.
+"""The one HTTP client, with proxies and certificates set as for the services' official SDKs.
 
-The official SDKs are passed over. They take a second to load and milliseconds for each call, and
+Those SDKs are not used. They take a second to load and milliseconds for each call, and
 they assume the shapes that compatible servers depart from.
 """
 
 import re
+import socket
 from collections.abc import Mapping
 from contextlib import suppress
+from ipaddress import ip_address, ip_network
 from typing import IO, TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 from msgspec import Struct
 
@@ -17,10 +20,16 @@ from misstep.models.endpoint import Endpoint
 from misstep.models.failures import Failure, Kind, diagnose, find_error
 
 if TYPE_CHECKING:
-    from aiohttp import ClientSession
+    from aiohttp import AddrInfoType, ClientSession
 
 _HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+:[\t -~]*", re.ASCII)
 _LOGIN = re.compile(r"(?<=://)[^/@\s]*@")
+
+_SECONDS_TO_CONNECT = 5
+_SECONDS_TO_KEEP_IDLE = 4
+"""Under the five after which many servers hang up, perhaps just as a call sets out."""
+_SECONDS_BETWEEN_SIGNS_OF_LIFE = 60
+_LONGEST_HEADER = 1 << 16
 
 
 class Response(Struct, frozen=True):
@@ -42,8 +51,6 @@ class Connection:
         """Do the slow set-up, which should not count against a deadline, in the running loop."""
         if self._session is not None:
             return self._session
-        from misstep.models.network import new_session
-
         self._endpoint.check_key()
         try:
             if not all(_HEADER.fullmatch(":".join(header)) for header in self._headers.items()):
@@ -118,3 +125,54 @@ class Connection:
         """One line, without the endpoint's secrets or a proxy's."""
         words = re.sub(r" ssl:(default|True|<[^>]*>)", "", _LOGIN.sub("", str(error)))
         return " ".join(self._endpoint.scrub_error(words).split())[:500] or type(error).__name__
+
+
+def new_session(origin: str) -> "ClientSession":
+    """Raises `ValueError` or `OSError` for a proxy or certificate setting that cannot work."""
+    import aiohttp
+
+    proxy = _proxy_for(origin)
+    trust: Any = True
+    if any(url.startswith("https:") for url in (origin, proxy or "")):
+        from httpx2 import create_ssl_context  # SSL_CERT_FILE, SSL_CERT_DIR, or the system's own.
+
+        trust = create_ssl_context()
+    connector = aiohttp.TCPConnector(
+        limit=0, ssl=trust, keepalive_timeout=_SECONDS_TO_KEEP_IDLE, socket_factory=_lasting_socket
+    )
+    return aiohttp.ClientSession(
+        connector=connector,
+        proxy=proxy,
+        timeout=aiohttp.ClientTimeout(connect=_SECONDS_TO_CONNECT),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        max_field_size=_LONGEST_HEADER,
+    )
+
+
+def _proxy_for(origin: str) -> str | None:
+    """aiohttp's own look-up takes a thread for each call, skips ALL_PROXY and reads .netrc."""
+    from urllib.request import getproxies, proxy_bypass
+
+    target, proxies = urlsplit(origin), getproxies()
+    proxy = proxies.get(target.scheme) or proxies.get("all")
+    if not proxy or proxy_bypass(target.netloc):
+        return None
+    for exempt in proxies.get("no", "").replace(" ", "").split(","):
+        with suppress(ValueError):
+            if exempt == "*" or ip_address(target.hostname or "") in ip_network(exempt, False):
+                return None
+    parts = urlsplit(proxy if "://" in proxy else f"http://{proxy}")
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("a proxy's address must have the form http://HOST:PORT")
+    return parts.geturl()
+
+
+def _lasting_socket(address: "AddrInfoType") -> socket.socket:
+    """A model may think for minutes, and routers forget a connection that stays silent."""
+    made = socket.socket(*address[:3])
+    made.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, True)
+    for name in ("TCP_KEEPIDLE", "TCP_KEEPALIVE", "TCP_KEEPINTVL"):
+        with suppress(AttributeError, OSError):  # Each system has some of these.
+            option = getattr(socket, name)
+            made.setsockopt(socket.IPPROTO_TCP, option, _SECONDS_BETWEEN_SIGNS_OF_LIFE)
+    return made

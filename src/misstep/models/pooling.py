@@ -7,12 +7,11 @@ from typing import Any
 
 from misstep.core.errors import UnscoredError
 from misstep.core.jsonio import count, dig, dumps
-from misstep.models.backends.base import Settings
 from misstep.models.backends.openai import OpenAIChat
-from misstep.models.budget import Allowance, Budget
+from misstep.models.chat import Settings
 from misstep.models.failures import Failure
 from misstep.models.meter import Meter
-from misstep.models.prices import Prices
+from misstep.models.pricing import Allowance, Budget, Prices
 from misstep.models.retry import Retrier
 from misstep.models.tokens import Usage, estimate_tokens
 

@@ -4,9 +4,8 @@ from base64 import b64encode
 
 from misstep.core.errors import MisstepError
 from misstep.core.jsonio import count, dig
-from misstep.publishing.link import Address, Link, setting
 from misstep.publishing.scores import Score
-from misstep.publishing.service import Result, Service, narrowed
+from misstep.publishing.service import Address, Link, Result, Service, narrowed, setting
 
 _KEYS = ("LANGFUSE_PUBLIC_KEY", "LANGFUSE_SECRET_KEY")
 

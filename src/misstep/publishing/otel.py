@@ -6,9 +6,17 @@ from importlib.metadata import version
 from typing import Any
 
 from misstep.core.jsonio import dig
-from misstep.publishing.link import Address, Link, listed_headers, setting
 from misstep.publishing.scores import Score
-from misstep.publishing.service import Refusal, Result, Service, narrowed
+from misstep.publishing.service import (
+    Address,
+    Link,
+    Refusal,
+    Result,
+    Service,
+    listed_headers,
+    narrowed,
+    setting,
+)
 
 _EVENT = "gen_ai.evaluation.result"
 _HEADERS = ("OTEL_EXPORTER_OTLP_LOGS_HEADERS", "OTEL_EXPORTER_OTLP_HEADERS")

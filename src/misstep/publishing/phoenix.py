@@ -3,9 +3,17 @@
 import re
 
 from misstep.core.jsonio import dig
-from misstep.publishing.link import Address, Link, listed_headers, setting
 from misstep.publishing.scores import Score
-from misstep.publishing.service import Refusal, Result, Service, narrowed
+from misstep.publishing.service import (
+    Address,
+    Link,
+    Refusal,
+    Result,
+    Service,
+    listed_headers,
+    narrowed,
+    setting,
+)
 
 _ADDRESS = ("PHOENIX_ENDPOINT", "PHOENIX_COLLECTOR_ENDPOINT", "PHOENIX_BASE_URL")
 _KEY, _HEADERS = "PHOENIX_API_KEY", "PHOENIX_CLIENT_HEADERS"

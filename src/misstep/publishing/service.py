@@ -1,15 +1,143 @@
-"""What the three services have in common."""
+"""What the tracing services share: requests with retries, and batches of scores.
 
+A batch is followed up until every score in it is taken or refused.
+"""
+
+import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Container
-from typing import NamedTuple
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from contextlib import nullcontext, suppress
+from typing import Any, NamedTuple, Self
+from urllib.parse import unquote
 
-from misstep.core.errors import FatalServiceError
-from misstep.publishing.link import Address, Link, Reply
+import httpx2
+from msgspec.structs import replace
+
+from misstep.core import jsonio
+from misstep.core.errors import FatalServiceError, MisstepError, UnscoredError
+from misstep.models.endpoint import Endpoint
+from misstep.models.failures import Failure, Kind, diagnose
+from misstep.models.retry import Retrier
 from misstep.publishing.scores import Score
 
+_SECONDS_TO_CONNECT = 5
+_HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+:[ -~]*", re.ASCII)
+_SHORTEST_SECRET = 8
+
 _HEX_IDS = re.compile(r"[0-9a-f]{32} [0-9a-f]{16}", re.IGNORECASE)
+
+_MOST_SCORES = 100
+_MOST_BYTES = 900_000
+"""Under the 1 MiB that Langfuse takes, and that proxies take by default."""
+_FAILURES_IN_A_ROW = 2
+
+
+def setting(*variables: str) -> str:
+    """The first of these that is set."""
+    return next(filter(None, (os.environ.get(name, "").strip() for name in variables)), "")
+
+
+def listed_headers(*variables: str) -> dict[str, str]:
+    """OpenTelemetry's form, which Phoenix shares: `name=value` pairs, escaped as in a URL."""
+    pairs = [pair.partition("=") for pair in setting(*variables).split(",") if pair.strip()]
+    if not all(equals for _, equals, _ in pairs):
+        raise MisstepError(f"{' or '.join(variables)} must have the form name=value,name=value")
+    return {unquote(name).strip().lower(): unquote(value).strip() for name, _, value in pairs}
+
+
+class Address(Endpoint):
+    """An endpoint that is opened by headers, any of which may be a secret."""
+
+    flag = "--endpoint"
+
+    def __init__(self, url: str, key_variables: tuple[str, ...], headers: Mapping[str, str]):
+        try:
+            super().__init__(url, key_variables, headers_variable="")
+        except MisstepError:
+            raise MisstepError(
+                "the service's address is not a URL. Give --endpoint, or the service's own "
+                "variable, in the form https://HOST"
+            ) from None
+        self.key_variable = ", ".join(key_variables)
+        if not all(_HEADER.fullmatch(f"{name}:{value}") for name, value in headers.items()):
+            raise MisstepError(
+                f"{self.key_variable}: a value holds characters that no key has. Copy it again."
+            )
+        self.headers = {name.lower(): value for name, value in self.headers.items()} | {**headers}
+        words = {word for value in headers.values() for word in value.split()}
+        secrets = sorted(words - {"Basic", "Bearer"}, key=len, reverse=True)
+        long = [re.escape(word) for word in secrets if len(word) >= _SHORTEST_SECRET]
+        whole = [rf"\b{re.escape(word)}\b" for word in secrets if len(word) > 3]
+        self._long = re.compile("|".join(long) or "(?!)")
+        self._any = re.compile("|".join(long + whole) or "(?!)")
+
+    def scrub_reply(self, text: str) -> str:
+        return self._long.sub("[hidden]", super().scrub_reply(text))
+
+    def scrub_error(self, text: str) -> str:
+        return super().scrub_error(self._any.sub("[hidden]", text))
+
+    def shown(self, said: object) -> str:
+        """A service's words as one line that is safe to show."""
+        return " ".join(self.scrub_error(str(said or "no reason given")).split())[:500]
+
+
+class Reply(NamedTuple):
+    status: int
+    body: Any
+    """Parsed JSON, or else text. It may hold secrets."""
+    said: str
+    """The body as one line that is safe to show."""
+
+
+class Link:
+    def __init__(self, address: Address, deadline: float, retried: Container[int]):
+        self.address = address
+        self._retrier = Retrier(address, deadline)
+        self._retried = retried
+
+    async def __aenter__(self) -> Self:
+        try:
+            self._client = httpx2.AsyncClient(
+                headers={"content-type": "application/json"} | self.address.headers,
+                timeout=httpx2.Timeout(None, connect=_SECONDS_TO_CONNECT),
+            )
+        except (ImportError, OSError, ValueError, httpx2.InvalidURL) as error:
+            raise FatalServiceError(
+                f"cannot prepare a connection: {self.address.scrub_error(str(error))}. "
+                "Check any proxy or certificate variables."
+            ) from None
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._client.aclose()
+
+    async def post(self, path: str, body: object, **query: str) -> Reply:
+        """Raises `UnscoredError` when retries run out, and `FatalServiceError` for a bad key."""
+        url, params = self.address.url + path, self.address.query | query
+        content = jsonio.dumps(body)
+        return await self._retrier.run(nullcontext, lambda _: self._attempt(url, params, content))
+
+    async def _attempt(self, url: str, query: dict[str, str], content: bytes) -> Reply | Failure:
+        scrub = self.address.scrub_error
+        try:
+            response = await self._client.post(url, params=query, content=content)
+        except (httpx2.HTTPError, httpx2.InvalidURL, OSError, UnicodeError) as error:
+            broke = httpx2.ReadError | httpx2.WriteError | httpx2.RemoteProtocolError
+            kind = Kind.FAULT if isinstance(error, broke) else Kind.UNREACHABLE
+            return Failure(kind, scrub(f"{type(error).__name__}: {error}".removesuffix(": ")))
+        status = response.status_code
+        body: Any = response.content.decode("utf-8-sig", "replace")
+        with suppress(ValueError):
+            body = jsonio.loads(body)
+        # Its words and its wait are of use. Its kinds are for model services.
+        failure = diagnose(status, response.headers, body, scrub)
+        if status == 401:
+            return replace(failure, kind=Kind.BAD_KEY)
+        if status in self._retried:
+            return replace(failure, kind=Kind.LIMIT if status == 429 else Kind.FAULT)
+        return Reply(status, body, str(failure))
 
 
 class Refusal(NamedTuple):
@@ -67,3 +195,52 @@ def narrowed(scores: list[Score], cause: str) -> Result:
         return Result((Refusal(scores, cause),))
     half = len(scores) // 2
     return Result(again=(scores[:half], scores[half:]))
+
+
+class Sender:
+    def __init__(self, service: Service, on_refusal: Callable[[Refusal], None]) -> None:
+        self._service = service
+        self._on_refusal = on_refusal
+        self._failures_in_a_row = 0
+        self.sent = 0
+        self.failed = 0
+
+    async def send(
+        self, scores: Iterable[Score], deadline: float, on_batch: Callable[[], None]
+    ) -> None:
+        self._service.check_keys()
+        async with Link(self._service.address, deadline, self._service.retried) as link:
+            for batch in self._batches(scores):
+                await self._deliver(link, batch)
+                on_batch()
+
+    def _batches(self, scores: Iterable[Score]) -> Iterator[list[Score]]:
+        batch: list[Score] = []
+        size = 0
+        for score in scores:
+            own = len(jsonio.dumps(self._service.item(score))) + 1
+            if batch and (len(batch) == _MOST_SCORES or size + own > _MOST_BYTES):
+                yield batch
+                batch, size = [], 0
+            batch.append(score)
+            size += own
+        if batch:
+            yield batch
+
+    async def _deliver(self, link: Link, batch: list[Score]) -> None:
+        try:
+            result = await self._service.send(link, batch)
+            self._failures_in_a_row = 0
+        except UnscoredError as error:
+            result = Result((Refusal(batch, str(error)),))
+            self._failures_in_a_row += 1
+        failed = sum(refusal.only or len(refusal.scores) for refusal in result.refused)
+        self.failed += failed
+        self.sent += len(batch) - failed - sum(map(len, result.again))
+        for refusal in result.refused:
+            self._on_refusal(refusal)
+        # One batch may hold something that the service trips on. Two in a row mean it is down.
+        if self._failures_in_a_row == _FAILURES_IN_A_ROW:
+            raise FatalServiceError(f"{link.address.url} keeps failing: {result.refused[0].cause}")
+        for smaller in result.again:
+            await self._deliver(link, smaller)

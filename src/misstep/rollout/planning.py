@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from misstep.core.errors import MisstepError
 from misstep.judges.base import JudgeOptions
-from misstep.models.chat_model import ChatSettings
+from misstep.models.chat import ChatSettings
 from misstep.models.meter import Meter
 from misstep.rollout.episode import Job, Setup
 from misstep.rollout.policy import Policy, load_policy

@@ -11,9 +11,8 @@ from misstep.core.errors import MisstepError, RecordError, UnscoredError
 from misstep.core.trajectory import Message, Tool
 from misstep.judges.user_code import described, import_object
 from misstep.models.backends import BACKENDS
-from misstep.models.backends.tool_calls import read_call
-from misstep.models.chat import BadReplyError, ChatRequest, Turn
-from misstep.models.chat_model import ChatSettings
+from misstep.models.backends.base import read_call
+from misstep.models.chat import BadReplyError, ChatRequest, ChatSettings, Turn
 from misstep.models.client import ChatClient
 from misstep.models.meter import Meter
 from misstep.readers.dialects import parse_unlinked

@@ -19,7 +19,7 @@ from misstep.judges.base import JudgeOptions
 from misstep.judges.critic.prompt import Prompt
 from misstep.judges.deferral import in_turn
 from misstep.judges.fingerprint import code_digest
-from misstep.judges.llm.blocks import outside_thinking
+from misstep.judges.llm.answer import outside_thinking
 from misstep.judges.llm.client import SAMPLING_TEMPERATURE, chat_client
 from misstep.models.chat import BadReplyError, ChatRequest, ContextOverflowError
 from misstep.models.meter import Meter

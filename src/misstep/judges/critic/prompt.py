@@ -7,10 +7,8 @@ from typing import Any
 
 from misstep.core.errors import MisstepError, UnscoredError
 from misstep.core.trajectory import Message, Trajectory
-from misstep.judges.llm.passages import fold_repeats
-from misstep.judges.llm.rubric import Case
-from misstep.judges.llm.template import Template, read_template
-from misstep.judges.llm.transcript import Entry
+from misstep.judges.llm.rubric import Case, Template, read_template
+from misstep.judges.llm.transcript import Entry, fold_repeats
 from misstep.models.chat import ChatRequest, Turn
 
 BUILT_IN = Path(__file__).with_name("critic.jinja")

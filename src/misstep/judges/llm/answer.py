@@ -1,20 +1,62 @@
-"""Reading a judge's answer from a reply."""
+"""From a model's replies to one verdict.
 
+`blocks` finds the JSON outside a reply's thinking, `Quotes` rules out what the run itself holds,
+`read_answer` reads the last that is left, and `tally` makes one verdict of several votes.
+"""
+
+import json
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
+import json_repair
+import re2
+from msgspec.structs import replace
+
+from misstep.core import jsonio
 from misstep.core.categories import ERRORS, OTHERS
 from misstep.core.labels import Label, parse_label
-from misstep.core.verdict import Finding, Verdict
-from misstep.judges.llm.blocks import ANSWER_KEY, Block, blocks
-from misstep.judges.llm.quotes import Quotes
+from misstep.core.trajectory import Trajectory
+from misstep.core.verdict import Finding, Verdict, with_sound_causes
 from misstep.models.chat import BadReplyError
 
 _MOST_STEPS_NAMED = 10
 
+_ESCAPE = re.compile(r"\\++(?:u([0-9a-fA-F]{4})|[nrt])?")
+_LAYOUT = re.compile(r"""[\s"'`+\u201c\u201d]+""")
+_LABEL = r"(-?[01])(?:\.0)?"
+_LABEL_MAP = re.compile(r"step_labels[:=]\{?((?:\d{1,9}:(?:-?[01](?:\.0)?|null),?)+)")
 
-def read_answer(reply: str, steps: Sequence[int], quotes: Quotes) -> Verdict:
+# All that `_squashed` could turn into "label:" or "labels:", in JSON's bytes.
+_GAP = r"(?:[^a-z0-9]|\\[nrt]|\\u[0-9a-f]{4})*"
+_LETTERS = [rf"(?:{letter}|\\u00[4-7][0-9a-f]){_GAP}" for letter in "labels"]
+_WORD = f"{''.join(_LETTERS[:5])}(?:{_LETTERS[5]})?"
+_LABEL_KEY = re2.compile(rf"(?i){_WORD}(?:[:=]|\\u003[ad])".encode())
+
+_ANSWER_KEY = re.compile(r"""\b(?:step_labels|steps|final_label|labels?)\\*["']?\s*:""")
+
+_TAG = r"</?(?:think|thinking|thought|reasoning)>"
+_LANDMARK = re.compile(
+    rf"""(?P<mention>(?<!`)`{_TAG}`(?!`) | "{_TAG}" | '{_TAG}' | {_TAG}(?=[ ]tags?\b))
+    | (?P<tag>{_TAG})
+    | (?P<fence>`{{3,}}(?P<language>\w*))
+    | (?P<opening>(?:\[\s*)?\{{(?=\s*(?:["'\u201c}}/] | \w+\s*: | \Z)) | \[\s*\Z)""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_STRING = r""" (?<!\\)"(?:[^"\\\n]|\\.)*+" | (?<![\w\\])'(?:[^'\\\n]|\\.)*+' """
+_COMMENT = r"(?<!:)//[^\n]*"
+_STRUCTURE = re.compile(rf'{_STRING} | {_COMMENT} | ["{{}}\[\]] | ``` | {_TAG}', re.VERBOSE)
+_SCALAR = re.compile(rf"{_STRING} | {_COMMENT} | [^\s{{}}\[\]:,]+", re.VERBOSE)
+_NUMBER = re.compile(r"[-\N{MINUS SIGN}\d][-+\d./|?~]*")
+_OPENS_AN_ANSWER = re.compile(r"""[\[{\s]*["']?(?:steps?|step_labels|final_\w+|explanations)\b""")
+_JSON_OR_NOTHING = re.compile(r"\s*(?:\{|```|\Z)")
+_NOTHING = re.compile(r"\s*\Z")
+_CLOSERS = {"{": "}", "[": "]"}
+
+
+def read_answer(reply: str, steps: Sequence[int], quotes: "Quotes") -> Verdict:
     """The judge's own last answer, for exactly these steps. Raises `BadReplyError`."""
     candidates = [block for block in blocks(reply) if _may_be_an_answer(block)]
     own = next((block for block in reversed(candidates) if not _is_quoted(block, quotes)), None)
@@ -30,17 +72,17 @@ def read_answer(reply: str, steps: Sequence[int], quotes: Quotes) -> Verdict:
     return verdict
 
 
-def _may_be_an_answer(block: Block) -> bool:
-    return block.stands_alone or not block.is_closed or bool(ANSWER_KEY.search(block.text))
+def _may_be_an_answer(block: "Block") -> bool:
+    return block.stands_alone or not block.is_closed or bool(_ANSWER_KEY.search(block.text))
 
 
-def _is_quoted(block: Block, quotes: Quotes) -> bool:
+def _is_quoted(block: "Block", quotes: "Quotes") -> bool:
     if '"label":' in block.text and not quotes.may_hold_labels:
         return False
     # An empty or cut-off answer can match the run by chance, and must not pass as a quote.
     if not re.search(r":\s*[^\s{}\[\]]", block.text):
         return False
-    if not block.is_closed and ANSWER_KEY.search(block.text):
+    if not block.is_closed and _ANSWER_KEY.search(block.text):
         return False
     if quotes.has_text(block.text):
         return True
@@ -116,3 +158,223 @@ def _mapping(value: object) -> Mapping[str, Any]:
 
 def _text(value: object) -> str:
     return value.strip() if isinstance(value, str) else ""
+
+
+def tally(votes: Sequence[Verdict]) -> Verdict:
+    """The commonest label for each step, with each label's share of the votes."""
+    if len(votes) == 1:
+        return votes[0]
+    labels = {
+        step: _winner([vote.step_labels[step] for vote in votes]) for step in votes[0].step_labels
+    }
+    verdict = Verdict(
+        step_labels=labels,
+        steps={step: _voted_finding(votes, step, label) for step, label in labels.items()},
+    )
+    outcomes = [vote.final_label for vote in votes if vote.final_label is not None]
+    if len(outcomes) == len(votes):
+        verdict.final_label = _winner(outcomes)
+        verdict.final_reason = votes[outcomes.index(verdict.final_label)].final_reason
+    return with_sound_causes(verdict)
+
+
+def _winner(labels: Sequence[Label]) -> Label:
+    """A tie goes to the lower label, because judges lean to +1."""
+    counts = Counter(labels)
+    return min(counts, key=lambda label: (-counts[label], label))
+
+
+def _voted_finding(votes: Sequence[Verdict], step: int, label: Label) -> Finding:
+    counts = Counter(vote.step_labels[step] for vote in votes)
+    chosen = next(vote.steps[step] for vote in votes if vote.step_labels[step] == label)
+    return replace(
+        chosen,
+        irreversible=2 * sum(vote.steps[step].irreversible for vote in votes) >= len(votes),
+        probabilities={each: counts[each] / len(votes) for each in (-1, 0, 1)},
+    )
+
+
+class Quotes:
+    """What a run holds that could pass for a verdict, however it is spaced, quoted or escaped."""
+
+    def __init__(self, run: Trajectory) -> None:
+        self._run = run
+
+    def has_text(self, text: str) -> bool:
+        return _squashed(text) in self._text
+
+    def has_verdict(self, verdict: Verdict) -> bool:
+        """Whether the labels come from one block in the run, with no word of the judge's own."""
+        labels = set(verdict.step_labels.items())
+        if not any(labels <= planted for planted in self._labellings):
+            return False
+        outcomes = set(map(int, re.findall(rf"final_label[:=]{_LABEL}", self._text)))
+        if outcomes and verdict.final_label not in {None, *outcomes}:
+            return False
+        reasons = [verdict.final_reason or "", *(step.reason for step in verdict.steps.values())]
+        return all(map(self.has_text, reasons))
+
+    @cached_property
+    def may_hold_labels(self) -> bool:
+        """Few runs do, and this is far quicker to tell than what they hold."""
+        return _LABEL_KEY.search(self._json) is not None
+
+    @cached_property
+    def _json(self) -> bytes:
+        return jsonio.dumps([self._run.messages, self._run.tools, self._run.reference])
+
+    @cached_property
+    def _text(self) -> str:
+        return _squashed(self._json.decode())
+
+    @cached_property
+    def _labellings(self) -> list[set[tuple[int, int]]]:
+        return [{(int(step), int(label)) for step, label in pairs} for pairs in self._pairs()]
+
+    def _pairs(self) -> Iterator[list[tuple[str, str]]]:
+        for members in _LABEL_MAP.findall(self._text):
+            yield re.findall(rf"(\d+):{_LABEL}", members)
+        for array in re.split(r"(?<=steps:)\[|\[(?=\{(?:step|label):)", self._text):
+            steps = re.findall(r"[{,](?:step|index):(\d{1,9})", array)
+            yield list(zip(steps, re.findall(rf"[{{,]label:{_LABEL}", array), strict=False))
+
+
+def _squashed(text: str) -> str:
+    """The text without what reformatting changes: escapes at any depth, quotes, spaces, case."""
+    unescaped = _ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else "", text)
+    return _LAYOUT.sub("", jsonio.printable(unescaped)).replace("\N{MINUS SIGN}", "-").lower()
+
+
+class Block(NamedTuple):
+    text: str
+    is_closed: bool
+    stands_alone: bool
+    """It opens a line or a fence, or ends the reply, and so is more than a brace in a sentence."""
+
+    def value(self) -> Any:
+        """Parse strictly, or else mend the syntax of a closed block. Raises `BadReplyError`."""
+        if not self.is_closed:
+            raise BadReplyError("the last JSON block is cut off or never closed", cut_off=True)
+        try:
+            return _DECODER.decode(self.text)
+        except (ValueError, RecursionError):
+            return _repaired(self.text)
+
+
+def blocks(reply: str) -> list[Block]:
+    """The reply's blocks in order. Tags and fences inside a block's strings are only text."""
+    found: list[Block] = []
+    thinking = False
+    unanswered_fence = in_fence = False
+    for landmark in _landmarks(reply):
+        if isinstance(landmark, Block):
+            if not thinking:
+                found.append(landmark)
+                unanswered_fence = False
+        elif tag := landmark["tag"]:
+            if tag.startswith("</") and not thinking:
+                found.clear()  # A chat template supplied the opening tag.
+                unanswered_fence = False
+            thinking, in_fence = not tag.startswith("</"), False
+        elif landmark["fence"] and not thinking:
+            if _opens_json(landmark, in_fence):
+                unanswered_fence = True
+            in_fence = not in_fence
+    if thinking:
+        raise BadReplyError("the reply ends inside its thinking", cut_off=True)
+    if unanswered_fence:
+        raise BadReplyError("the last fenced block holds no JSON object")
+    return found
+
+
+def outside_thinking(reply: str) -> str:
+    """What a reply in prose says aloud. Raises `BadReplyError`."""
+    said, start, thinking = "", 0, False
+    for landmark in _LANDMARK.finditer(reply):
+        if tag := landmark["tag"]:
+            closes = tag.startswith("</")
+            if not thinking:
+                # With no opening tag, a chat template supplied one.
+                said = "" if closes else said + reply[start : landmark.start()]
+            thinking, start = not closes, landmark.end()
+    if thinking:
+        raise BadReplyError("the reply ends inside its thinking", cut_off=True)
+    return said + reply[start:]
+
+
+def _opens_json(fence: re.Match[str], in_fence: bool) -> bool:
+    """Whether a fence promises JSON. A bare one may hold anything, but not nothing."""
+    if fence["language"]:
+        return fence["language"].lower().startswith("json")
+    return not in_fence and bool(_JSON_OR_NOTHING.match(fence.string, fence.end()))
+
+
+def _landmarks(reply: str) -> Iterator[Block | re.Match[str]]:
+    position = 0
+    while landmark := _LANDMARK.search(reply, position):
+        if landmark["opening"]:
+            block = _block_at(reply, landmark.start())
+            position = landmark.start() + len(block.text)
+            yield block
+        else:
+            position = landmark.end()
+            yield landmark
+
+
+def _block_at(reply: str, start: int) -> Block:
+    before = reply[max(start - 40, 0) : start]
+    alone = bool(re.search(rf"(?:\A|\n|```\w*|{_TAG})[ \t]*\Z", before))
+    try:
+        end, is_closed = json.JSONDecoder(strict=False).raw_decode(reply, start)[1], True
+    except (ValueError, RecursionError):
+        # A stray brace in a sentence must not swallow the answer that follows it.
+        line_end = reply.find("\n", start)
+        may_run_on = alone or line_end < 0 or _OPENS_AN_ANSWER.match(reply, start)
+        end, is_closed = _extent(reply, start, len(reply) if may_run_on else line_end)
+    return Block(reply[start:end], is_closed, alone or bool(_NOTHING.match(reply, end)))
+
+
+def _extent(reply: str, start: int, stop: int) -> tuple[int, bool]:
+    """Where a block that is not strict JSON ends, and whether its brackets all close."""
+    awaited: list[str] = []
+    matched = True
+    for token in _STRUCTURE.finditer(reply, start, stop):
+        if token[0] in _CLOSERS:
+            awaited.append(_CLOSERS[token[0]])
+        elif token[0] in _CLOSERS.values():
+            matched &= awaited.pop() == token[0]
+            if not awaited:
+                return token.end(), matched
+        elif token[0] == '"':
+            matched = False  # A string that never ends, so any later bracket may be its text.
+        elif token[0].startswith(("`", "<")):
+            return token.start(), False
+    return stop, False
+
+
+def _repaired(text: str) -> Any:
+    try:
+        value = json_repair.loads(text)
+        # Repair may drop a repeated key, or pick one from "1 or -1". Syntax is all it may change.
+        if _numbers(text) == _numbers(json.dumps(value, ensure_ascii=False)):
+            return value
+    except (ValueError, RecursionError):
+        pass
+    raise BadReplyError("the last JSON block is not valid JSON")
+
+
+def _numbers(text: str) -> list[str]:
+    """The scalars, quoted or not, that are made of digits and signs."""
+    words = (word.strip("\"'+") for word in _SCALAR.findall(text))
+    return list(filter(_NUMBER.fullmatch, words))
+
+
+def _without_conflicts(members: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in members:
+        if found.setdefault(key, value) != value:
+            raise BadReplyError(f"the answer gives {key!r:.40} twice, with different values")
+    return found
+
+
+_DECODER = json.JSONDecoder(strict=False, object_pairs_hook=_without_conflicts)

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from misstep.judges.base import JudgeOptions
 from misstep.judges.deferral import deferring_client
-from misstep.models.chat_model import ChatSettings
+from misstep.models.chat import ChatSettings
 from misstep.models.client import ChatClient
 from misstep.models.local import Checkpoint
 from misstep.models.local_chat import LocalChatClient

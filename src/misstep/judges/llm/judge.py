@@ -14,13 +14,10 @@ from misstep.core.verdict import Finding, Verdict, with_sound_causes
 from misstep.judges.base import JudgeOptions
 from misstep.judges.deferral import in_turn
 from misstep.judges.fingerprint import code_digest
-from misstep.judges.llm.answer import read_answer
+from misstep.judges.llm.answer import Quotes, read_answer, tally
 from misstep.judges.llm.client import chat_client
-from misstep.judges.llm.plain import defuse
-from misstep.judges.llm.quotes import Quotes
-from misstep.judges.llm.rubric import Case, Rubric, Window
-from misstep.judges.llm.schema import SCHEMA, grammar
-from misstep.judges.llm.votes import tally
+from misstep.judges.llm.rubric import SCHEMA, Case, Rubric, Window, grammar
+from misstep.judges.llm.transcript import defuse
 from misstep.judges.llm.windows import REPLY_TOKENS_PER_STEP, Windows
 from misstep.models.chat import BadReplyError, ChatRequest, ContextOverflowError, Turn
 from misstep.models.meter import Meter

@@ -1,22 +1,30 @@
-"""The template that turns a run, or a window on one, into a request."""
+"""The template that turns a run, or a window on one, into a request, and the answer's schema."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence, Set
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jinja2
 import msgspec
+from jinja2 import meta
+from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from misstep.core.categories import ERRORS, OTHERS
+from misstep.core.categories import CATEGORIES, ERRORS, OTHERS
 from misstep.core.errors import MisstepError, UnscoredError
 from misstep.core.trajectory import Message, Trajectory
-from misstep.judges.llm.plain import defuse, plain_value
-from misstep.judges.llm.schema import SCHEMA
-from misstep.judges.llm.template import Template, read_template
-from misstep.judges.llm.transcript import Entry, entries, tool_list, transcript
-from misstep.models.chat import ChatRequest
+from misstep.judges.llm.transcript import Entry, defuse, entries, plain_value, tool_list, transcript
+from misstep.models.chat import ChatRequest, Turn
 
 BUILT_IN = Path(__file__).with_name("rubric.jinja")
+
+LONGEST_REASON = 400
+"""Characters, where a grammar holds the reply."""
+
+_LABEL = {"type": "integer", "enum": [-1, 0, 1]}
+_INTEGER = {"type": "integer"}
+_TEXT = {"type": "string"}
 
 
 class Case:
@@ -95,3 +103,102 @@ def _variables(case: Case, window: Window) -> dict[str, Any]:
         "is_partial": len(window.shown) < len(case.entries) or bool(window.shortened),
         "is_last": not window.steps or window.steps[-1] == case.steps[-1],
     }
+
+
+def read_template(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise MisstepError(f"cannot read the rubric {path}: {error.strerror}") from None
+    except UnicodeError:
+        raise MisstepError(f"the rubric {path} is not UTF-8 text") from None
+
+
+class Template:
+    """Its output is the user's message. It may set `system` and `structured`, or extend `base`."""
+
+    def __init__(self, path: Path, text: str, base: Path) -> None:
+        self._path = path
+        environment = ImmutableSandboxedEnvironment(
+            loader=jinja2.DictLoader({base.name: read_template(base)}),
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        environment.filters["json"] = _json
+        try:
+            self._template = environment.from_string(text)
+        except jinja2.TemplateSyntaxError as error:
+            where = f"{path}:{error.lineno}"
+            raise MisstepError(f"the rubric does not parse at {where}: {error.message}") from None
+        self.used = meta.find_undeclared_variables(environment.parse(text))
+
+    def check_variables(self, known: Set[str]) -> None:
+        if unknown := self.used - known - {"system", "structured"}:
+            raise MisstepError(
+                f"the rubric {self._path} uses {', '.join(sorted(unknown))}, but the variables "
+                f"are {', '.join(sorted(known))}"
+            )
+
+    def request(
+        self, variables: Mapping[str, Any], schema: dict[str, Any] | None = None
+    ) -> ChatRequest:
+        try:
+            module = self._template.make_module(dict(variables))
+        except Exception as error:  # noqa: BLE001  A template can raise whatever Python can.
+            cause = f"{type(error).__name__}: {error}"
+            raise UnscoredError(f"the rubric {self._path} failed: {cause}") from None
+        return ChatRequest(
+            system=str(getattr(module, "system", "")).strip(),
+            turns=(Turn("user", str(module).strip()),),
+            schema=schema if getattr(module, "structured", True) else None,
+        )
+
+
+def _json(value: object, indent: int | None = None) -> str:
+    """Unlike Jinja's `tojson`, this keeps the order of keys and escapes nothing for HTML."""
+    return defuse(json.dumps(value, ensure_ascii=False, indent=indent))
+
+
+def _strict_object(**properties: Any) -> dict[str, Any]:
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+
+
+def _step(index: Any, reason: Any, category: Any) -> dict[str, Any]:
+    """The reason comes before the label, so that the label can follow from it."""
+    return _strict_object(
+        step=index,
+        reason=reason,
+        label=_LABEL,
+        category=category,
+        cause={"type": ["integer", "null"]},
+        irreversible={"type": "boolean"},
+    )
+
+
+# The same for every run, because services cache it with the prompt. They bill it too, so naming
+# the categories is left to the rubric.
+SCHEMA = _strict_object(
+    steps={"type": "array", "items": _step(_INTEGER, _TEXT, _TEXT)},
+    final_reason=_TEXT,
+    final_label=_LABEL,
+)
+
+
+def grammar(steps: Sequence[int]) -> dict[str, Any]:
+    """`SCHEMA`, narrowed so that any reply that follows it ends, and labels just these steps."""
+    reason, category = {"$ref": "#/$defs/reason"}, {"$ref": "#/$defs/category"}
+    each = [_step({"const": step}, reason, category) for step in steps]
+    shared = {
+        "reason": _TEXT | {"maxLength": LONGEST_REASON},
+        "category": _TEXT | {"enum": [*CATEGORIES, "none"]},
+    }
+    answer = _strict_object(
+        steps={"type": "array", "prefixItems": each}, final_reason=reason, final_label=_LABEL
+    )
+    return answer | {"$defs": shared}

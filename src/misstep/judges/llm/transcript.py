@@ -1,17 +1,35 @@
-"""A run's messages and tools as compact text. No text of theirs can forge a mark like [§2 user]."""
+"""A run's messages and tools as compact text.
 
+JSON loses its escapes, and a repeated passage is given once and then pointed to. No text of the
+run's can forge one of our marks, such as [§2 user].
+"""
+
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import takewhile
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from msgspec.structs import replace
 
 from misstep.core import jsonio
 from misstep.core.trajectory import FunctionCall, Message, Tool, ToolCall, exchanges
-from misstep.judges.llm.passages import SHORTEST_PASSAGE, fold_repeats
-from misstep.judges.llm.plain import defuse, plain_text, plain_value
+
+# The opening of our own marks, and the control tokens that servers honour even inside a message.
+_RESERVED = {
+    "<": re.compile(r"<(?=[|\uff5c]|/?s>|[be]os>|(?:start|end)_of_turn>|</?SYS>>)"),
+    "[": re.compile(r"\[(?=§|/?(?:INST|SYSTEM_PROMPT)\])"),
+}
+_READS_AS_A_WORD = re.compile(r"(?!(?:true|false|null)\Z)[^\W\d][\w.@/-]*(?: [\w.@/-]+)*")
+_LONGEST_INLINE_STRING = 100
+
+_SHORTEST_PASSAGE = 100
+"""Characters. Below this a pointer saves too little to be worth following."""
+
+_SEPARATORS = ('"""', "\n\n", "\n")
+"""From coarse to fine: a long string out of JSON, a paragraph, a line."""
 
 
 class Entry(NamedTuple):
@@ -83,7 +101,7 @@ def _without_repeats(shown: Sequence[Entry]) -> list[str]:
     bodies = []
     for entry in shown:
         first = first_with.setdefault(entry.body, entry.position)
-        repeats = first != entry.position and len(entry.body) >= SHORTEST_PASSAGE
+        repeats = first != entry.position and len(entry.body) >= _SHORTEST_PASSAGE
         # Shortened messages may differ in the parts that were left out.
         same = repeats and not entry.is_shortened
         bodies.append(f"[§same as message {first}]" if same else entry.body)
@@ -133,3 +151,118 @@ def _tool(tool: Tool) -> str:
 @lru_cache(maxsize=256)  # One agent's runs all have the same tools.
 def _schema(json: bytes) -> str:
     return plain_text(json.decode())
+
+
+class _Number(str):
+    """Digits as the log wrote them, which a float would round."""
+
+
+class _Members(list[tuple[str, Any]]):
+    """An object's members, with repeated keys kept."""
+
+
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=_Members, parse_float=_Number, parse_int=_Number, parse_constant=_Number
+)
+_ENCODER = json.JSONEncoder(ensure_ascii=False)
+
+
+def defuse(text: str) -> str:
+    """Spell reserved characters as JSON escapes, which lose nothing and open no delimiter."""
+    for opening, pattern in _RESERVED.items():
+        if opening in text:
+            text = pattern.sub(rf"\\u{ord(opening):04x}", text)
+    return text
+
+
+def plain_text(text: str) -> str:
+    """A JSON object or array without its escapes and needless quotes. Other text is unchanged."""
+    return _unpacked(text) or text
+
+
+def plain_value(value: object) -> str:
+    return plain_text(jsonio.dumps(value).decode())
+
+
+def _unpacked(text: str) -> str | None:
+    if not text.lstrip().startswith(("{", "[")):
+        return None
+    try:
+        return _written(_DECODER.decode(text))
+    except (ValueError, RecursionError):
+        return None
+
+
+def _written(value: object) -> str:
+    if isinstance(value, str):
+        return value if isinstance(value, _Number) else _string(value)
+    if isinstance(value, _Members):
+        return "{" + ", ".join([f"{_key(key)}: {_written(item)}" for key, item in value]) + "}"
+    if isinstance(value, list):
+        # A record on a line of its own can be recognised when it comes again.
+        nested = any(isinstance(item, list) for item in value)
+        return "[" + (",\n" if nested else ", ").join(map(_written, value)) + "]"
+    return _ENCODER.encode(value)
+
+
+def _string(text: str) -> str:
+    if unpacked := _unpacked(text):
+        return f"json({unpacked})"
+    if len(text) > _LONGEST_INLINE_STRING or "\n" in text:
+        return f'"""{text}"""'
+    return _inline(text)
+
+
+def _inline(text: str) -> str:
+    return text if _READS_AS_A_WORD.fullmatch(text) else _ENCODER.encode(text)
+
+
+# Keys come again in every record.
+_key = lru_cache(maxsize=1024)(_inline)
+
+
+@dataclass
+class _Passage:
+    repeated: bool = False
+    name: str = ""
+
+
+_Piece = str | tuple[str, _Passage]
+"""Text, or a mark that is written only if its passage is repeated."""
+
+
+def fold_repeats(texts: Sequence[str]) -> list[str]:
+    """The texts with each repeated passage named where it first stands, and only named after."""
+    seen: dict[str, _Passage] = {}
+    split = [list(_pieces(text, _SEPARATORS, seen)) for text in texts]
+    repeated = (passage for passage in seen.values() if passage.repeated)
+    for number, passage in enumerate(repeated, 1):
+        passage.name = f"P{number}"
+    return ["".join(map(_piece_text, pieces)) for pieces in split]
+
+
+def _pieces(text: str, separators: Sequence[str], seen: dict[str, _Passage]) -> Iterator[_Piece]:
+    if len(text) < _SHORTEST_PASSAGE or not separators:
+        yield text
+        return
+    separator, *finer = separators
+    for position, part in enumerate(text.split(separator)):
+        if position:
+            yield separator
+        if len(part) < _SHORTEST_PASSAGE:
+            yield part
+        elif part in seen:
+            seen[part].repeated = True
+            yield "[§{}]", seen[part]
+        else:
+            passage = seen[part] = _Passage()
+            yield "[§{}:]", passage
+            yield from _pieces(part, [each for each in finer if each in part], seen)
+            yield "[§/]", passage
+
+
+def _piece_text(piece: _Piece) -> str:
+    if isinstance(piece, str):
+        return piece
+    mark, passage = piece
+    return mark.format(passage.name) if passage.repeated else ""

@@ -9,9 +9,8 @@ from typing import TypeVar
 
 from misstep.core.errors import WindowTooSmallError
 from misstep.core.verdict import Verdict
-from misstep.judges.llm.plain import defuse
 from misstep.judges.llm.rubric import Case, Rubric, Window
-from misstep.judges.llm.transcript import Entry, cut
+from misstep.judges.llm.transcript import Entry, cut, defuse
 from misstep.models.chat import ContextOverflowError
 from misstep.models.tokens import estimate_tokens
 

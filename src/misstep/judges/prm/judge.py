@@ -12,11 +12,9 @@ from misstep.core.verdict import Finding, Verdict
 from misstep.judges.base import JudgeOptions
 from misstep.judges.fingerprint import code_digest
 from misstep.judges.prm.families import family_called, family_of_name
-from misstep.judges.prm.local import DEFAULT_BATCH_SIZE, LocalScorer
-from misstep.judges.prm.served import ServedScorer
+from misstep.judges.prm.scorers import DEFAULT_BATCH_SIZE, LocalScorer, ServedScorer
 from misstep.judges.prm.solution import Solution
-from misstep.judges.prm.trained.classifier import CONFIG_KEY, label_of
-from misstep.judges.prm.trained.scorer import Chances, TrainedScorer
+from misstep.judges.prm.trained import CONFIG_KEY, Chances, TrainedScorer, label_of
 from misstep.models.cache import Cache
 from misstep.models.local import Checkpoint
 from misstep.models.meter import Meter

@@ -3,7 +3,8 @@
 from pkgutil import resolve_name
 
 from misstep.core.errors import MisstepError
-from misstep.models.backends.base import Backend, Settings
+from misstep.models.backends.base import Backend
+from misstep.models.chat import Settings
 
 BACKENDS = {
     "openai": "misstep.models.backends.openai:OpenAIChat",

@@ -7,10 +7,15 @@ from typing import Any, ClassVar
 from urllib.parse import quote
 
 from misstep.core.jsonio import count, dig, printable
-from misstep.models.backends.base import Ending, Reply, Settings
-from misstep.models.backends.service import Service, joined_text
-from misstep.models.backends.tool_calls import declared, objects, read_call, sendable_arguments
-from misstep.models.chat import ChatRequest, Turn
+from misstep.models.backends.base import (
+    Backend,
+    declared,
+    joined_text,
+    objects,
+    read_call,
+    sendable_arguments,
+)
+from misstep.models.chat import ChatRequest, Ending, Reply, Settings, Turn
 from misstep.models.endpoint import Endpoint
 from misstep.models.tokens import Usage
 
@@ -24,7 +29,7 @@ _ENDINGS = {
 }
 
 
-class AnthropicMessages(Service):
+class AnthropicMessages(Backend):
     maker = "anthropic"
     needs_cap = True
     path = "/v1/messages"

@@ -5,10 +5,15 @@ import os
 from typing import Any, ClassVar
 
 from misstep.core.jsonio import count, dig, dumps, printable
-from misstep.models.backends.base import Ending, Reply, Settings
-from misstep.models.backends.service import Service, joined_text
-from misstep.models.backends.tool_calls import declared, objects, read_call, sendable_arguments
-from misstep.models.chat import ChatRequest, Turn
+from misstep.models.backends.base import (
+    Backend,
+    declared,
+    joined_text,
+    objects,
+    read_call,
+    sendable_arguments,
+)
+from misstep.models.chat import ChatRequest, Ending, Reply, Settings, Turn
 from misstep.models.endpoint import Endpoint
 from misstep.models.tokens import Usage
 
@@ -19,7 +24,7 @@ _REASONING_FIELDS = ("reasoning", "reasoning_content", "reasoning_details")
 _WINDOW_FIELDS = [["max_model_len"], ["meta", "n_ctx"], ["context_length"], ["context_window"]]
 
 
-class OpenAIChat(Service):
+class OpenAIChat(Backend):
     maker = "openai"
     needs_cap = False
     path = "/chat/completions"

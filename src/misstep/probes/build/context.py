@@ -8,7 +8,7 @@ from itertools import groupby
 
 from misstep.core.trajectory import Message, Tool
 from misstep.judges.builtin.text import spoken
-from misstep.judges.llm.plain import plain_text
+from misstep.judges.llm.transcript import plain_text
 from misstep.models.tokens import estimate_tokens
 from misstep.probes.build.calls import phrase, shown
 

@@ -8,10 +8,9 @@ from typing import Any
 from misstep.core import jsonio
 from misstep.core.concurrency import run_blocking, work_through
 from misstep.core.errors import CostLimitError, UnscoredError
-from misstep.judges.llm.blocks import blocks
-from misstep.judges.llm.plain import defuse
-from misstep.models.chat import BadReplyError, ChatRequest, Turn
-from misstep.models.chat_model import ChatModel
+from misstep.judges.llm.answer import blocks
+from misstep.judges.llm.transcript import defuse
+from misstep.models.chat import BadReplyError, ChatModel, ChatRequest, Turn
 from misstep.probes.build.calls import shown, spelling, words
 from misstep.probes.build.draft import OPTIONS, Item
 from misstep.probes.question import LETTERS

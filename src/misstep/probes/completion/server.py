@@ -10,13 +10,11 @@ from msgspec.structs import replace
 
 from misstep.core.errors import FatalServiceError, MisstepError, UnscoredError
 from misstep.core.jsonio import dig
-from misstep.models.backends.base import Settings
 from misstep.models.backends.openai import OpenAIChat, read_usage
-from misstep.models.budget import Allowance, Budget
-from misstep.models.chat import ContextOverflowError
+from misstep.models.chat import ContextOverflowError, Settings
 from misstep.models.failures import Failure, Kind
 from misstep.models.meter import Meter
-from misstep.models.prices import Prices
+from misstep.models.pricing import Allowance, Budget, Prices
 from misstep.models.retry import Retrier
 from misstep.models.tokens import was_truncated
 from misstep.probes.completion.fitting import length_in_tokens

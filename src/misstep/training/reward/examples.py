@@ -9,7 +9,7 @@ from misstep.core import jsonio
 from misstep.core.errors import MisstepError
 from misstep.core.labels import Label, Neutral
 from misstep.core.trajectory import Trajectory
-from misstep.judges.prm.trained.windows import Encoded, Encoder
+from misstep.judges.prm.trained import Encoded, Encoder
 from misstep.labelling.provenance import labelled_by
 from misstep.masking import Masker
 from misstep.training.reward.record import Part, Settings

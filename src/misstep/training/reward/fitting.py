@@ -10,7 +10,7 @@ from typing import Any
 
 from misstep.core.errors import MisstepError
 from misstep.core.files import replacing
-from misstep.judges.prm.trained.classifier import Classifier
+from misstep.judges.prm.trained import Classifier
 from misstep.models.local import libraries, library
 from misstep.training.reward.examples import Example
 from misstep.training.reward.network import head_of

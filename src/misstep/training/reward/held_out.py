@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 
 from misstep.core.errors import MisstepError
 from misstep.core.step_scores import DEFAULT_THRESHOLD
-from misstep.judges.prm.trained.classifier import Classifier, label_of
+from misstep.judges.prm.trained import Classifier, label_of
 from misstep.metrics.bootstrap import difference, estimate, ratio, resample, task_totals
 from misstep.training.reward.examples import Example
 from misstep.training.reward.record import HeldOut, Settings

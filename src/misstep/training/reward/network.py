@@ -7,14 +7,14 @@ import msgspec
 
 from misstep.core.errors import MisstepError
 from misstep.core.labels import Neutral
-from misstep.judges.prm.trained.classifier import (
+from misstep.judges.prm.trained import (
     CONFIG_KEY,
     LOADER,
     MODEL_FORMAT,
+    SMALLEST_WINDOW,
     Classifier,
     Encoding,
 )
-from misstep.judges.prm.trained.windows import SMALLEST_WINDOW
 from misstep.models.local import Checkpoint, libraries, library
 from misstep.training.reward.record import Settings
 

@@ -1,21 +1,15 @@
 """A served chat model that calls nobody: it has the reply already, or notes the request."""
 
-from typing import cast
-
 from misstep.core import jsonio
 from misstep.core.errors import UnscoredError
 from misstep.grading.executors.batch.ledger import Ledger, Outgoing, Wording
 from misstep.grading.executors.batch.services import Outcome, batch_service
 from misstep.judges.deferral import DeferredError
-from misstep.models.backends.base import Reply
-from misstep.models.backends.service import Service
-from misstep.models.budget import Allowance
-from misstep.models.chat import ChatRequest, ContextOverflowError
-from misstep.models.chat_model import ChatSettings, cap_within
+from misstep.models.chat import ChatRequest, ChatSettings, ContextOverflowError, Reply, cap_within
 from misstep.models.client import ChatClient, prompt_tokens
 from misstep.models.failures import Kind
 from misstep.models.meter import Meter
-from misstep.models.prices import Prices
+from misstep.models.pricing import Allowance, Prices
 from misstep.models.tokens import Usage, estimate_tokens
 
 _BATCH_PRICE = 0.5
@@ -36,7 +30,7 @@ class DeferringClient(ChatClient):
         super().__init__(spec, meter, settings)
         self.name = spec
         self.key = jsonio.digest(self.fingerprint)[:16]
-        self._wire = backend = cast(Service, self._backend)
+        self._wire = backend = self._backend
         self.service = batch_service(backend, settings.deadline)
         maker = self.service.maker
         self._prices = _BatchPrices(backend.model, backend.endpoint.url, maker, settings.price)

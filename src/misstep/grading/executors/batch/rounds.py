@@ -18,7 +18,7 @@ from misstep.grading.grading import finish_folder
 from misstep.judges.base import Judge, JudgeOptions
 from misstep.judges.deferral import DeferredError, deferring_client
 from misstep.judges.registry import load_judge
-from misstep.models.chat_model import ChatSettings
+from misstep.models.chat import ChatSettings
 from misstep.models.meter import Meter
 
 _WAITING = "waiting for a reply from a batch"

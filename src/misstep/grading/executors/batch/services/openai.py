@@ -8,7 +8,7 @@ from urllib.parse import quote
 from misstep.core.errors import FatalServiceError
 from misstep.core.jsonio import count, dig
 from misstep.grading.executors.batch.services.base import BatchService, State
-from misstep.models.backends.tool_calls import objects
+from misstep.models.backends.base import objects
 from misstep.models.connection import Response
 from misstep.models.failures import find_error
 
