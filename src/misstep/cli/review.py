@@ -9,7 +9,6 @@ from typer import Argument, Option
 
 from misstep.cli import flags
 from misstep.cli.output import tell
-from misstep.core.errors import MisstepError
 
 
 @flags.with_flags(masking=flags.MASKING)
@@ -53,28 +52,20 @@ def review(
     A label is on disk before the page shows it as saved. Stop with Ctrl-C.
     """
     from misstep.cli.reading import Skips
-    from misstep.labelling.names import clean_name, name_key
-    from misstep.review.guards import is_loopback
-    from misstep.review.opening import Plan, open_review
-    from misstep.review.server import address_of, listen, serve
+    from misstep.review.access import is_loopback, people_for
+    from misstep.review.server import Plan, address_of, listen, open_review, serve
 
-    renewed = [clean_name(name) for name in new_link or ()]
-    people = list({name_key(n): n for n in [*map(clean_name, person or ()), *renewed]}.values())
-    if not (people or is_loopback(host)):
-        raise MisstepError(
-            f"--host {host} lets others reach the logs, so each person needs a secret link: "
-            "add --person NAME for each"
-        )
-    plan = Plan(path, out, format, verdicts or (), masking, people, renewed)
+    people = people_for(host, person or (), new_link or ())
+    plan = Plan(path, out, format, verdicts or (), masking, people)
     with ExitStack() as stack:
         listener = stack.enter_context(listen(host, port))
         opened = open_review(plan, Skips(), stack)
         address = address_of(listener, host)
-        _announce(address, people, opened.links.new_tokens if opened.links else {})
+        _announce(address, people.names, opened.links.new_tokens if opened.links else {})
         if not is_loopback(host):
             tell("warning: plain HTTP can be read on its way. Use a network that you trust, or TLS")
         tell(f"Work is saved in {opened.folder}. Stop with Ctrl-C.")
-        if open and not people and sys.stdout.isatty():
+        if open and not people.names and sys.stdout.isatty():
             _open_browser(address)
         serve(opened, listener)
 

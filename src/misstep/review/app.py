@@ -20,9 +20,8 @@ from misstep.core.categories import CATEGORIES
 from misstep.core.errors import MisstepError
 from misstep.labelling.database import StorageError
 from misstep.labelling.editing import ForbiddenError, LockedError, StaleError
-from misstep.review.guards import Guards
-from misstep.review.identity import Identity
-from misstep.review.loader import Loader
+from misstep.review.access import Guards, Identity
+from misstep.review.catalogue import Loader
 from misstep.review.replies import Body, parsed, refusal, reply
 
 _log = logging.getLogger(__name__)

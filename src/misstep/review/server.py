@@ -1,16 +1,147 @@
-"""Listening, and stopping cleanly."""
+"""From the path that a user names to a listening server, and stopping it cleanly."""
 
 import errno
+import logging
 import os
 import signal
 import socket
 import sys
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
 
 import uvicorn
+from starlette.types import ASGIApp
 
+from misstep.core import jsonio
 from misstep.core.errors import MisstepError
-from misstep.review.opening import Opened
+from misstep.grading.folder import read_settings
+from misstep.labelling.sources import Source, is_run_folder
+from misstep.labelling.store import ReviewStore, is_review_folder
+from misstep.masking import Masker, Masking
+from misstep.probes.stored import is_question_set
+from misstep.readers.files import RUN_STORE, is_half_loaded, unfinished_run
+from misstep.readers.scan import OnSkip
+from misstep.review.access import Identity, Links, People
+from misstep.review.app import build_app
+from misstep.review.catalogue import Loader
+from misstep.review.runs import run_routes
+
+_log = logging.getLogger(__name__)
+
+_DEFAULT_OUT = Path("misstep-review")
+
+
+class Plan(NamedTuple):
+    path: Path
+    out: Path | None
+    format: str | None
+    verdicts: Sequence[str]
+    masking: Masking
+    people: People
+
+
+class Opened(NamedTuple):
+    app: ASGIApp
+    folder: Path
+    """Where the work is kept."""
+    links: Links | None
+    loader: Loader | None
+
+
+def open_review(plan: Plan, on_skip: OnSkip, stack: ExitStack) -> Opened:
+    """Links are made last, so that none is made and then never shown."""
+    if not plan.path.exists():
+        raise MisstepError(f"{plan.path}: no such file or folder")
+    if is_question_set(plan.path):
+        return _open_questions(plan, on_skip, stack)
+    masker = Masker(plan.masking)
+    folder = plan.out or (plan.path if plan.path.is_dir() else _DEFAULT_OUT)
+    if not is_review_folder(folder):
+        # Unreadable input should leave no review behind.
+        _check_source(Source(plan.path, plan.format))
+    store = stack.enter_context(_writable_store(folder))
+    source = _source(plan, store)
+    if source:
+        _check_masking(source.path, masker)
+    loader = Loader(store, source, plan.verdicts, masker, on_skip)
+    stack.callback(loader.stopping.set)
+    loader.start()
+    if source:
+        store.set_source(source)
+    identity = Identity(Links(store, plan.people) if plan.people.names else None)
+    routes = run_routes(store, loader, masker, identity.person)
+    app = build_app(routes, identity, loader, id=store.id(), title=plan.path.resolve().name)
+    return Opened(app, folder, identity.links, loader)
+
+
+def _open_questions(plan: Plan, on_skip: OnSkip, stack: ExitStack) -> Opened:
+    from misstep.review.questions import question_routes
+
+    if plan.out or plan.format or plan.verdicts or plan.masking is not True:
+        raise MisstepError("a question set takes no --out, --format, --verdicts or masking flag")
+    folder = plan.path if plan.path.is_dir() else plan.path.parent
+    identity = Identity(None)
+    routes = question_routes(plan.path, identity.person, on_skip)
+    if plan.people.names:
+        store = stack.enter_context(ReviewStore.open(folder, create=True))
+        identity.links = Links(store, plan.people)
+    id = jsonio.digest(str(folder.resolve()))[:12]
+    app = build_app(routes, identity, None, id=id, title=folder.resolve().name)
+    return Opened(app, folder, identity.links, None)
+
+
+@contextmanager
+def _writable_store(folder: Path) -> Iterator[ReviewStore]:
+    if folder.exists() and not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise MisstepError(f"labels cannot be kept in {folder}: give a writable folder with --out")
+    with ReviewStore.open(folder, create=True) as store:
+        yield store
+
+
+def _source(plan: Plan, store: ReviewStore) -> Source | None:
+    """A review folder that is named alone is opened on the input that it had before."""
+    before = store.source()
+    if not plan.path.samefile(store.folder):
+        if before and before.path.resolve() != plan.path.resolve():
+            _log.warning("%s was last used for %s. Its labels stay", store.folder, before.path)
+        return Source(plan.path, plan.format)
+    if before and not before.path.exists():
+        _log.warning("%s is gone, so only the runs that have labels are shown", before.path)
+        return None
+    source = Source(before.path, plan.format or before.format) if before else None
+    source = source or Source(plan.path, plan.format)
+    try:
+        _check_source(source)
+    except MisstepError as error:
+        if not store.current_digests():
+            raise
+        if before:
+            _log.warning("only the runs that have labels are shown: %s", error)
+        return None
+    return source
+
+
+def _check_source(source: Source) -> None:
+    if is_half_loaded(source.path):
+        raise unfinished_run(source.path)
+    if (source.path / RUN_STORE).exists() and not is_run_folder(source.path):
+        raise MisstepError(
+            f"{source.path} holds no graded runs: name a folder from `misstep grade`"
+        )
+    next(source.runs(), None)
+
+
+def _check_masking(path: Path, masker: Masker) -> None:
+    """A run folder keeps only digests of its patterns, so they cannot be taken from it."""
+    settings = read_settings(path) if is_run_folder(path) else None
+    if settings and isinstance(settings.mask, list) and masker.is_on:
+        given = masker.recorded
+        if not (isinstance(given, list) and set(settings.mask) <= set(given)):
+            raise MisstepError(
+                f"{path} was graded with --mask: give the same patterns again, or --no-mask"
+            )
 
 
 def listen(host: str, port: int) -> socket.socket:
