@@ -13,7 +13,7 @@ from collections import Counter
 from pathlib import Path
 
 from misstep import Guard
-from misstep.adapters._claude_hook import answer, read_event
+from misstep.adapters._claude_code import answer, read_event
 from tests.adapters.claude import event, replayed, session_of, uses
 
 TIMES = 5

@@ -8,7 +8,7 @@ def main() -> None:
     # Claude Code waits for this before every tool call, and the parser is most of its time.
     if sys.argv[1:] == ["guard", "hook"] and not sys.stdin.isatty():
         gc.disable()
-        from misstep.adapters._claude_hook import serve
+        from misstep.adapters._claude_code import serve
 
         serve(sys.stdin.buffer.read())
         gc.freeze()

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from misstep.adapters import _claude_hook
+from misstep.adapters import _claude_code
 from misstep.cli.guard import app
 from tests.adapters.claude import event, gets, replayed, says, session_of, uses
 from tests.support import write_jsonl
@@ -18,7 +18,7 @@ READ = ("Read", {"file_path": "a.py"})
 
 @pytest.fixture
 def path(tmp_path, monkeypatch):
-    monkeypatch.setattr(_claude_hook.time, "sleep", lambda seconds: None)
+    monkeypatch.setattr(_claude_code.time, "sleep", lambda seconds: None)
     return tmp_path / "s.jsonl"
 
 
@@ -89,7 +89,7 @@ def test_a_transcript_that_catches_up_is_read_again(path, monkeypatch):
     def catch_up(seconds):
         session_of(path, [], says("user", "I mean W9999999."), uses(*BAD))
 
-    monkeypatch.setattr(_claude_hook.time, "sleep", catch_up)
+    monkeypatch.setattr(_claude_code.time, "sleep", catch_up)
     assert hook(event(session_of(path, []), *BAD)) == {}
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from misstep.adapters._shared import check_guard, concerns, logged
+from misstep.adapters import check_guard, concerns, logged
 from misstep.core.errors import missing_extra
 from misstep.guard import Decision, Guard
 from misstep.guard.policy import refused
@@ -52,41 +52,41 @@ class GuardedToolNode(ToolNode):
         self._guard, self._system = guard, system
         self._definitions = [_definition(tool) for tool in self.tools_by_name.values()]
         # It runs nothing. LangGraph itself finds the calls and the state, in any shape of input.
-        self._rehearsal = ToolNode([], messages_key=self._key, wrap_tool_call=_placeholder)
+        self._dry_run = ToolNode([], messages_key=self._key, wrap_tool_call=_placeholder)
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        rehearsed = self._rehearsal.invoke(input, config, **kwargs)
-        if not (question := self._question(rehearsed)):
-            return rehearsed
-        known = None if _may_be_resumed(config) else logged(self._guard.check(**question))
+        pending = self._dry_run.invoke(input, config, **kwargs)
+        if not (arguments := self._check_arguments(pending)):
+            return pending
+        known = None if _may_be_resumed(config) else logged(self._guard.check(**arguments))
 
         def guard() -> _Fields:
-            return _fields(known or logged(self._guard.check(**question)))
+            return _fields(known or logged(self._guard.check(**arguments)))
 
         if not known or known.held:
             known = msgspec.convert(task(guard)().result(), Decision)
-        if _stopped(known, rehearsed):
-            return rehearsed
+        if _stopped(known, pending):
+            return pending
         return _warned(super().invoke(input, config, **kwargs), known)
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        rehearsed = await self._rehearsal.ainvoke(input, config, **kwargs)
-        if not (question := self._question(rehearsed)):
-            return rehearsed
+        pending = await self._dry_run.ainvoke(input, config, **kwargs)
+        if not (arguments := self._check_arguments(pending)):
+            return pending
         check = self._guard.check_async
-        known = None if _may_be_resumed(config) else logged(await check(**question))
+        known = None if _may_be_resumed(config) else logged(await check(**arguments))
 
         async def guard() -> _Fields:
-            return _fields(known or logged(await check(**question)))
+            return _fields(known or logged(await check(**arguments)))
 
         if not known or known.held:
             known = msgspec.convert(await task(guard)(), Decision)
-        if _stopped(known, rehearsed):
-            return rehearsed
+        if _stopped(known, pending):
+            return pending
         return _warned(await super().ainvoke(input, config, **kwargs), known)
 
-    def _question(self, rehearsed: Any) -> dict[str, Any] | None:
-        if not (requests := [result.artifact for result in _results_in(rehearsed)]):
+    def _check_arguments(self, pending: Any) -> dict[str, Any] | None:
+        if not (requests := [result.artifact for result in _results_in(pending)]):
             return None
         state = requests[0].state
         if isinstance(state, dict):
@@ -105,11 +105,11 @@ def _placeholder(request: ToolCallRequest, _run: object) -> ToolMessage:
     return ToolMessage("", name=call["name"], tool_call_id=call["id"], artifact=request)
 
 
-def _stopped(decision: Decision, rehearsed: Any) -> bool:
+def _stopped(decision: Decision, pending: Any) -> bool:
     """Whether the calls must not run. If so, the placeholders become their results."""
     if decision.action != "block":
         return False
-    results = list(_results_in(rehearsed))
+    results = list(_results_in(pending))
     if decision.held:
         held = [one.artifact.tool_call for one in results if concerns(decision, one.tool_call_id)]
         # Any text is true to Python, even "no".

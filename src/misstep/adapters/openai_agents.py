@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
-from misstep.adapters._shared import check_guard, concerns, logged
+from misstep.adapters import check_guard, concerns, logged
 from misstep.core.errors import missing_extra
 from misstep.guard import Decision, Guard
 from misstep.readers.dialects import responses
@@ -36,11 +36,11 @@ class GuardedAgent(agents.Agent[_Context]):
         # The SDK calls this before each turn, so tools and hooks that were set late count too.
         if not isinstance(self.hooks, _Hooks):
             self.hooks = _Hooks(self.hooks or agents.AgentHooks())
-        watch = _WATCHES.setdefault(run_context, _Watch())
-        return watch.guarded(await super().get_all_tools(run_context))
+        state = _STATES.setdefault(run_context, _RunState())
+        return state.guarded(await super().get_all_tools(run_context))
 
 
-class _Watch:
+class _RunState:
     """One run. Its tools are copies for one turn, so that runs side by side share nothing."""
 
     def __init__(self) -> None:
@@ -100,7 +100,7 @@ class _Watch:
         return Outcome.allow()
 
 
-_WATCHES: WeakKeyDictionary[_Run, _Watch] = WeakKeyDictionary()
+_STATES: WeakKeyDictionary[_Run, _RunState] = WeakKeyDictionary()
 
 
 class _Hooks(agents.AgentHooks[Any]):
@@ -119,14 +119,14 @@ class _Hooks(agents.AgentHooks[Any]):
         self, context: _Run, agent: Any, system_prompt: str | None, input_items: list[Any]
     ) -> None:
         await self._own.on_llm_start(context, agent, system_prompt, input_items)
-        if watch := _WATCHES.get(context):
-            earlier = watch.items if _only_continues(input_items) else []
-            watch.system, watch.items = system_prompt, [*earlier, *input_items]
+        if state := _STATES.get(context):
+            earlier = state.items if _only_continues(input_items) else []
+            state.system, state.items = system_prompt, [*earlier, *input_items]
 
     async def on_llm_end(self, context: _Run, agent: Any, response: agents.ModelResponse) -> None:
         await self._own.on_llm_end(context, agent, response)
         if isinstance(agent, GuardedAgent):
-            await _WATCHES[context].judge(agent, response.to_input_items())
+            await _STATES[context].judge(agent, response.to_input_items())
 
 
 def _only_continues(items: list[Any]) -> bool:

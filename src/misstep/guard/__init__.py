@@ -1,6 +1,6 @@
 """Judging a step before it runs."""
 
-from misstep.guard.decision import Decision
 from misstep.guard.guard import Guard
+from misstep.guard.policy import Decision
 
 __all__ = ["Decision", "Guard"]

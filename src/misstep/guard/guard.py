@@ -12,11 +12,9 @@ from msgspec.structs import replace
 from misstep.core.concurrency import run_blocking
 from misstep.core.errors import CostLimitError, FatalServiceError, MisstepError, UnscoredError
 from misstep.core.trajectory import Trajectory
-from misstep.guard import background
-from misstep.guard.decision import Decision
 from misstep.guard.judging import Judging, Settings
-from misstep.guard.policy import held, refused
-from misstep.guard.proposal import IRREVERSIBLE, Proposal
+from misstep.guard.opinion import run_in_background
+from misstep.guard.policy import IRREVERSIBLE, Decision, Proposal, held, refused
 from misstep.guard.reading import MessageReader, read_tools
 from misstep.judges.base import JudgeOptions
 from misstep.models.meter import Meter
@@ -83,9 +81,9 @@ class Guard:
         `tools` stands in for the guard's own.
         """
         proposal = self._read(messages, system, tools)
-        decision = self._judging.by_rules(proposal)
+        decision = self._judging.by_checks(proposal)
         if self._judging.still_to_ask(proposal, decision):
-            decision = background.wait_for(self._judging.by_the_rest(proposal, decision))
+            decision = run_in_background(self._judging.by_judges(proposal, decision))
         if not self._approve or not (waiting := _for_a_person(proposal, decision)):
             return decision
         try:
@@ -122,7 +120,7 @@ class Guard:
         return Proposal(run, self._judging.options)
 
 
-class PassingGuard(Guard):
+class OneShotGuard(Guard):
     """For a process that makes one check and ends: it loads only what that check needs."""
 
     def _warm_up(self) -> None:

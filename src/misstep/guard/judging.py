@@ -1,24 +1,27 @@
-"""Which judges hear of a step: one for every step, and a dear one for what cannot be undone."""
+"""Which judges are asked about a proposed step, and in what order."""
 
 import asyncio
 import logging
+import threading
 import weakref
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from misstep.core.errors import MisstepError, UnscoredError
-from misstep.core.trajectory import Tool, Trajectory
-from misstep.core.verdict import Verdict
-from misstep.guard import background
-from misstep.guard.decision import Decision
-from misstep.guard.opinion import Opinion
-from misstep.guard.policy import ALLOWED, Policy
-from misstep.guard.proposal import IRREVERSIBLE, Proposal
-from misstep.guard.rules import Rules
+from misstep.core.trajectory import Message, Tool, Trajectory, exchanges
+from misstep.core.verdict import Finding, Verdict
+from misstep.guard.opinion import Opinion, start_in_background
+from misstep.guard.policy import ALLOWED, IRREVERSIBLE, Decision, Objection, Policy, Proposal
 from misstep.judges.base import Judge, JudgeOptions
+from misstep.judges.builtin.inspection import Inspection
+from misstep.judges.builtin.schemas import violation
+from misstep.masking import Masker
 from misstep.models.meter import Meter
+
+_CONVERSATIONS = 256
 
 _LOG = logging.getLogger(__name__)
 
@@ -43,6 +46,8 @@ class Settings(Struct, frozen=True, kw_only=True):
 
 
 class Judging:
+    """One judge sees every step, and a second, costlier one sees those that cannot be undone."""
+
     def __init__(
         self,
         settings: Settings,
@@ -55,49 +60,49 @@ class Judging:
         self._policy = Policy(settings.block, settings.hold_on_failure)
         self._failures = failures
         specs = (settings.judge, settings.irreversible_judge)
-        self._rules = Rules(options) if "builtin" in specs else None
-        self._rules_see_all = settings.judge == "builtin"
-        self._usual, self._dear = (
+        self._checks = BuiltinChecks(options) if "builtin" in specs else None
+        self._checks_see_all = settings.judge == "builtin"
+        self._usual, self._irreversible = (
             None if spec is None or spec == "builtin" else Opinion(spec, options, meter)
             for spec in specs
         )
-        for opinion in (self._usual, self._dear):
+        for opinion in (self._usual, self._irreversible):
             if opinion and not opinion.is_own:
                 weakref.finalize(self, _close, opinion.judge).atexit = False
 
     def warm_up(self, tools: Sequence[Tool]) -> None:
-        if self._rules:
-            self._rules.warm_up(tools)
-        for opinion in filter(None, (self._usual, self._dear)):
+        if self._checks:
+            self._checks.warm_up(tools)
+        for opinion in filter(None, (self._usual, self._irreversible)):
             opinion.warm_up()
 
-    def by_rules(self, proposal: Proposal) -> Decision:
-        if self._rules and (self._rules_see_all or proposal.does(IRREVERSIBLE)):
-            return self._policy.on_objections(proposal, self._rules.objections(proposal))
+    def by_checks(self, proposal: Proposal) -> Decision:
+        if self._checks and (self._checks_see_all or proposal.does(IRREVERSIBLE)):
+            return self._policy.on_objections(proposal, self._checks.objections(proposal))
         return ALLOWED
 
     def still_to_ask(self, proposal: Proposal, so_far: Decision) -> list[Opinion]:
-        opinions = [self._usual, self._dear if proposal.does(IRREVERSIBLE) else None]
+        opinions = [self._usual, self._irreversible if proposal.does(IRREVERSIBLE) else None]
         return [] if so_far.action == "block" else [one for one in opinions if one]
 
-    async def by_the_rest(self, proposal: Proposal, decision: Decision) -> Decision:
-        """The gravest decision stands, and nobody is asked about a step that is blocked."""
+    async def by_judges(self, proposal: Proposal, decision: Decision) -> Decision:
+        """The strictest decision stands, and no judge is asked about a step that is blocked."""
         for opinion in self.still_to_ask(proposal, decision):
             try:
                 verdict = await self._in_time(opinion, proposal.run)
                 objections = opinion.objections(proposal, verdict, self._settings.confidence)
-                heard = self._policy.on_objections(proposal, objections)
+                latest = self._policy.on_objections(proposal, objections)
             except self._failures as error:
                 _LOG.warning("the guard's judge gave no verdict: %s", error)
-                heard = self._policy.on_failure(proposal, str(error), decision)
-            if heard.action != "allow":
-                decision = replace(heard, error=heard.error or decision.error)
+                latest = self._policy.on_failure(proposal, str(error), decision)
+            if latest.action != "allow":
+                decision = replace(latest, error=latest.error or decision.error)
             if decision.action == "block":
                 break
         return decision
 
     async def decide(self, proposal: Proposal) -> Decision:
-        return await self.by_the_rest(proposal, self.by_rules(proposal))
+        return await self.by_judges(proposal, self.by_checks(proposal))
 
     async def _in_time(self, opinion: Opinion, run: Trajectory) -> Verdict:
         try:
@@ -105,10 +110,81 @@ class Judging:
                 # A user's own judge may hold what belongs to the caller's loop.
                 if opinion.is_own:
                     return await opinion.verdict(run)
-                return await asyncio.wrap_future(background.start(opinion.verdict(run)))
+                return await asyncio.wrap_future(start_in_background(opinion.verdict(run)))
         except TimeoutError:
             raise UnscoredError(f"no answer in {self._settings.timeout:g} s") from None
 
 
 def _close(judge: Judge) -> None:
-    background.start(judge.close())
+    start_in_background(judge.close())
+
+
+class _Known(NamedTuple):
+    messages: list[Message]
+    tools: list[Tool]
+    inspection: Inspection
+
+
+class BuiltinChecks:
+    """The built-in judge, made incremental: a check reads only what a conversation has added.
+
+    Conversations are told apart by content alone, so an edited past is simply a new one.
+    """
+
+    def __init__(self, options: JudgeOptions) -> None:
+        self._options = options
+        self._masker = Masker(options.mask)
+        self._known: list[_Known] = []
+        self._lock = threading.Lock()
+
+    def warm_up(self, tools: Sequence[Tool]) -> None:
+        self._masker.text("")
+        for tool in tools:
+            if tool.function.parameters:
+                violation({}, tool.function.parameters)
+
+    def objections(self, proposal: Proposal) -> list[Objection]:
+        past, tools = proposal.run.messages[:-1], proposal.run.tools
+        with self._lock:
+            # It is out of the list while it changes, so an interrupt leaves nothing half read.
+            known = self._take(past, tools) or _Known([], tools, Inspection(tools, self._options))
+            known.inspection.extend(past[len(known.messages) :])
+            faults = known.inspection.check(proposal.step)
+            self._known.append(_Known(past, tools, known.inspection))
+            del self._known[:-_CONVERSATIONS]
+        return [
+            # The log itself proves a fault in a call. One in words rests on reading English.
+            Objection(
+                self._masked(remark.reason, proposal.step),
+                remark.category,
+                call,
+                is_clear=call is not None or not proposal.calls,
+            )
+            for remark, call in faults
+        ]
+
+    def _take(self, past: list[Message], tools: list[Tool]) -> _Known | None:
+        """Remove and return the longest known prefix of this past."""
+        fitting = [n for n, known in enumerate(self._known) if _is_prefix(known, past, tools)]
+        if not fitting:
+            return None
+        return self._known.pop(max(fitting, key=lambda n: len(self._known[n].messages)))
+
+    def _masked(self, reason: str, step: Message) -> str:
+        # The masker needs the step to recognise a secret that the reason quotes only in part.
+        verdict = Verdict(steps={0: Finding(reason=reason)})
+        return self._masker.verdict(verdict, Trajectory(messages=[step])).steps[0].reason
+
+
+def _is_prefix(known: _Known, past: list[Message], tools: list[Tool]) -> bool:
+    seen, count = known.messages, len(known.messages)
+    if count > len(past) or (seen and seen[-1] != past[count - 1]):
+        return False
+    return seen == past[:count] and known.tools == tools and _stands_alone(past[count:])
+
+
+def _stands_alone(added: list[Message]) -> bool:
+    """Whether these messages leave the reading of earlier steps as it was."""
+    results = sum(message.role == "tool" for message in added)
+    answered = sum(exchange.result is not None for exchange in exchanges(added))
+    return not added or (added[0].role == "assistant" and results == answered)

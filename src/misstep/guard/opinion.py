@@ -1,15 +1,19 @@
 """Asking any judge about a step that has not run."""
 
-from collections.abc import Awaitable, Callable
+import asyncio
+import os
+import threading
+from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import Future
 from copy import deepcopy
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
 from misstep.core.errors import UnscoredError, WindowTooSmallError
 from misstep.core.trajectory import Message, Trajectory
 from misstep.core.verdict import Finding, Verdict
-from misstep.guard import background
-from misstep.guard.proposal import Objection, Proposal
+from misstep.guard.policy import Objection, Proposal
 from misstep.judges.base import Judge, JudgeOptions
 from misstep.judges.builtin.inspection import PROPOSED
 from misstep.judges.checked import checked_verdict
@@ -20,9 +24,15 @@ from misstep.models.meter import Meter
 
 _Ask = Callable[[Judge, Trajectory], Awaitable[Verdict]]
 
+T = TypeVar("T")
+
+_LOCK = threading.RLock()
+# By process, since a fork has none of its parent's threads.
+_LOOPS: dict[int, asyncio.AbstractEventLoop] = {}
+
 
 class _LastStepOnly(Trajectory):
-    """A model that labelled the past again at every check would be slow and dear for nothing."""
+    """A model that labelled the past again at every check would waste time and money."""
 
     @property
     def steps(self) -> list[int]:
@@ -49,6 +59,8 @@ class _LastStepJudge:
 
 
 class Opinion:
+    """A judge, adapted to label only the last step of a run."""
+
     def __init__(self, spec: object, options: JudgeOptions, meter: Meter) -> None:
         if spec != "builtin":
             # These say what a tool does, and a panel would refuse them.
@@ -68,7 +80,7 @@ class Opinion:
         """A local reward model loads at its first run, which must not cost a check its time."""
         if self._is_free_to_try:
             greetings = [Message("user", "Hello."), Message("assistant", "Hello.")]
-            background.wait_for(checked_verdict(self.judge, _LastStepOnly(messages=greetings)))
+            run_in_background(checked_verdict(self.judge, _LastStepOnly(messages=greetings)))
 
     async def verdict(self, proposed: Trajectory) -> Verdict:
         """It labels the run's last step, or else `UnscoredError` is raised."""
@@ -122,3 +134,21 @@ async def _ask_about_every_step(judge: Judge, run: Trajectory) -> Verdict:
 
 def _as_proposed(run: Trajectory) -> list[Message]:
     return [*run.messages, Message("system", PROPOSED)]
+
+
+def start_in_background(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
+    """On one long-lived event loop, since a connection belongs to the loop that opened it."""
+    with _LOCK:
+        if (loop := _LOOPS.get(os.getpid())) is None:
+            loop = _LOOPS[os.getpid()] = asyncio.new_event_loop()
+            threading.Thread(target=loop.run_forever, name="guard", daemon=True).start()
+    return asyncio.run_coroutine_threadsafe(coroutine, loop)
+
+
+def run_in_background(coroutine: Coroutine[Any, Any, T]) -> T:
+    future = start_in_background(coroutine)
+    try:
+        return future.result()
+    finally:
+        # An interrupted caller must stop spending.
+        future.cancel()

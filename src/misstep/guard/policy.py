@@ -1,17 +1,22 @@
-"""From what the judges said to an action, and to words that the agent can act on."""
+"""From a proposed step and the objections to it, to a decision that the agent can act on."""
 
-from collections.abc import Iterable, Sequence
-from typing import Literal
+from collections.abc import Iterable, Sequence, Set
+from typing import Literal, NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from misstep.core.errors import MisstepError
-from misstep.guard.decision import Decision
-from misstep.guard.proposal import EFFECTS, Objection, Proposal
+from misstep.core.trajectory import Message, ToolCall, Trajectory
+from misstep.judges.base import JudgeOptions
 from misstep.judges.builtin.inspection import notice
+from misstep.judges.builtin.steps import read_call
 from misstep.judges.builtin.text import brief
 
-ALLOWED = Decision(action="allow", reason="No fault found.")
+_EFFECTS = ("reply", "read", "write", "irreversible", "unknown")
+"""What a step may do. A reply has no calls, and nothing tells what an unknown call does."""
+
+IRREVERSIBLE = frozenset({"irreversible"})
 
 _LONGEST_REASON = 400
 _MOST_FAULTS_TOLD = 3
@@ -25,6 +30,66 @@ _ADVICE = {
     "false_success": "Tell the user what failed.",
     "unsupported_answer": "Answer from what the tools returned, or look further.",
 }
+
+
+class Decision(Struct, frozen=True, kw_only=True):
+    """What a guard says about a proposed step."""
+
+    action: Literal["allow", "warn", "block"]
+    reason: str
+    """Why, for a person or a log."""
+    message: str = ""
+    """For the agent, unchanged: as a blocked call's result, or after a warned call's."""
+    call_ids: tuple[str, ...] = ()
+    """The calls that the action is about. Empty on allow, and for a fault in the step's words."""
+    category: str | None = None
+    """The kind of fault, where the judge names one."""
+    held: bool = False
+    """The block is for no fault: the step waits for a person."""
+    error: str | None = None
+    """Why a judge gave no verdict, or the person could not be asked."""
+
+
+ALLOWED = Decision(action="allow", reason="No fault found.")
+
+
+class Objection(NamedTuple):
+    """What a judge has against a proposal."""
+
+    reason: str
+    category: str | None
+    call: int | None
+    """The position of the call at fault, where the judge can tell."""
+    is_clear: bool
+
+
+class Proposal:
+    """A run that ends on a step which has not run, and the effect of each of its calls."""
+
+    def __init__(self, run: Trajectory, options: JudgeOptions) -> None:
+        self.run = run
+        self.index = len(run.messages) - 1
+        tools = {tool.function.name: tool for tool in run.tools}
+        calls = [read_call(self.index, call, tools, options) for call in self.calls]
+        # Running the tests again harms nothing, though no rule can prove that it only reads.
+        self.effects = ["read" if call.runs_tests else call.effect.value for call in calls]
+
+    @property
+    def step(self) -> Message:
+        return self.run.messages[-1]
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        return self.step.tool_calls
+
+    def calls_that(self, effects: Set[str]) -> list[int]:
+        return [number for number, effect in enumerate(self.effects) if effect in effects]
+
+    def does(self, effects: Set[str]) -> bool:
+        return not effects.isdisjoint(self.effects or ["reply"])
+
+    def ids(self, numbers: list[int]) -> tuple[str, ...]:
+        return tuple(self.calls[number].id for number in numbers)
 
 
 class Policy:
@@ -41,16 +106,13 @@ class Policy:
         if blocking and not calls:
             # The judge labels whole steps, so any call that could do harm may be the one.
             calls = proposal.calls_that(self._block)
-        reason = " ".join(_placed(one, proposal) for one in told[:_MOST_FAULTS_TOLD])
+        reason = " ".join(_reason_with_call(one, proposal) for one in told[:_MOST_FAULTS_TOLD])
         advice = _ADVICE.get(told[0].category or "", "Put that right before you go on.")
+        text = f"{reason} {advice}"
         return Decision(
             action="block" if blocking else "warn",
             reason=reason,
-            message=(
-                _stop("blocked", f"{reason} {advice}")
-                if blocking
-                else notice("warning", f"{reason} {advice}")
-            ),
+            message=_stop("blocked", text) if blocking else notice("warning", text),
             call_ids=proposal.ids(calls),
             category=told[0].category,
         )
@@ -88,7 +150,7 @@ def _stop(kind: Literal["blocked", "held"], text: str) -> str:
     return notice(kind, f"This did not run. {text}")
 
 
-def _placed(objection: Objection, proposal: Proposal) -> str:
+def _reason_with_call(objection: Objection, proposal: Proposal) -> str:
     reason = objection.reason
     if len(reason) > _LONGEST_REASON:
         reason = f"{reason[:_LONGEST_REASON]}…"
@@ -100,6 +162,6 @@ def _placed(objection: Objection, proposal: Proposal) -> str:
 
 def _effects(keyword: str, given: Iterable[str]) -> frozenset[str]:
     named = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    if strays := [name for name in named if name not in EFFECTS]:
-        raise MisstepError(f"{keyword} takes any of {', '.join(EFFECTS)}; not {strays[0]!r}")
+    if strays := [name for name in named if name not in _EFFECTS]:
+        raise MisstepError(f"{keyword} takes any of {', '.join(_EFFECTS)}; not {strays[0]!r}")
     return frozenset(map(str, named))

@@ -13,10 +13,10 @@ from misstep.core.trajectory import Message, Tool
 from misstep.readers.dialects import link_results, parse_tools, parse_unlinked, responses
 from misstep.readers.dialects.content import content_text
 
-_STRETCH = 4
-_REMEMBERED_STRETCHES = 16_384
+_CHUNK = 4
+_CACHED_CHUNKS = 16_384
 _UNPACKABLE = (TypeError, ValueError, OverflowError, RecursionError)
-_NOT_THE_MODELS = ("function_call_output", "human", "tool")
+_INPUT_TYPES = ("function_call_output", "human", "tool")
 
 
 def read_tools(tools: object) -> list[Tool]:
@@ -33,10 +33,10 @@ def read_tools(tools: object) -> list[Tool]:
 
 
 class MessageReader:
-    """Makes copies, so nothing that a caller does to the originals reaches what is remembered."""
+    """Makes copies, so nothing that a caller does to the originals reaches the cache."""
 
     def __init__(self) -> None:
-        # A loop passes the same messages again and again, so each stretch is parsed once.
+        # A loop passes the same messages again and again, so each chunk is parsed once.
         self._parsed: dict[bytes, list[Message]] = {}
 
     def read(self, messages: object, system: object) -> list[Message]:
@@ -58,22 +58,22 @@ class MessageReader:
         )
 
     def _parse(self, items: list[Any]) -> list[Message]:
-        *earlier, latest = _stretches(items)
+        *earlier, latest = _chunks(items)
         try:
-            known = chain.from_iterable(map(self._remembered, earlier))
+            known = chain.from_iterable(map(self._cached, earlier))
             # Copies, since linking changes messages in place.
             return [*map(replace, known), *_parsed(latest)]
         except (RecordError, *_UNPACKABLE):
             # Read as a whole, it needs no key, and an error gives the message's true position.
             return _parsed(items)
 
-    def _remembered(self, stretch: list[Any]) -> list[Message]:
-        key = sha256(msgspec.msgpack.encode(stretch, enc_hook=_contents)).digest()
+    def _cached(self, chunk: list[Any]) -> list[Message]:
+        key = sha256(msgspec.msgpack.encode(chunk, enc_hook=_contents)).digest()
         if (parsed := self._parsed.get(key)) is None:
-            parsed = _parsed(stretch)
-            if len(self._parsed) >= _REMEMBERED_STRETCHES:
+            parsed = _parsed(chunk)
+            if len(self._parsed) >= _CACHED_CHUNKS:
                 self._parsed = {}
-            # Linking would write an id into the remembered call.
+            # Linking would write an id into the cached call.
             if all(call.id for message in parsed for call in message.tool_calls):
                 self._parsed[key] = parsed
         return parsed
@@ -83,15 +83,15 @@ def _parsed(items: list[Any]) -> list[Message]:
     return parse_unlinked(_plain(items, "messages", _in_a_message))
 
 
-def _stretches(items: list[Any]) -> Iterator[list[Any]]:
-    """Cut where it stays cut as the list grows, and never within a response of the model's."""
-    start, end = 0, _STRETCH
+def _chunks(items: list[Any]) -> Iterator[list[Any]]:
+    """The boundaries stay put as the list grows, and never split a model's response."""
+    start, end = 0, _CHUNK
     while end < len(items):
         item = items[end - 1]
         last = item if isinstance(item, dict) else getattr(item, "__dict__", {})
-        if last.get("role") in ("user", "tool") or last.get("type") in _NOT_THE_MODELS:
+        if last.get("role") in ("user", "tool") or last.get("type") in _INPUT_TYPES:
             yield items[start:end]
-            start, end = end, end + _STRETCH
+            start, end = end, end + _CHUNK
         else:
             end += 1
     yield items[start:]

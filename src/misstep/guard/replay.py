@@ -1,17 +1,26 @@
 """What a guard would have done on old logs. Each step is checked on the past that it really had."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 
+from misstep.core.categories import category_title
 from misstep.core.concurrency import work_through
+from misstep.core.errors import MisstepError
 from misstep.core.labels import Label
 from misstep.core.trajectory import Trajectory
-from misstep.guard.decision import Decision
 from misstep.guard.judging import Judging
-from misstep.guard.proposal import IRREVERSIBLE, Proposal
+from misstep.guard.policy import IRREVERSIBLE, Decision, Proposal
+from misstep.labelling.store import run_digest
+from misstep.labelling.truth import Truth
+from misstep.labelling.versions import labelled_digest
+from misstep.pages.tables import NOTHING, Table, percent
+from misstep.pages.wording import one_line
+
+_MOST_BLOCKS_SHOWN = 10
+_IN_TIME = "In time: no later than the run's first irreversible step, if it has one."
 
 
 class Flagged(Struct, kw_only=True):
@@ -61,16 +70,16 @@ class Runs(Actions, kw_only=True):
 
 
 class Summary(Struct, kw_only=True):
-    all_runs: Runs
-    successful_runs: Runs
-    failed_runs: Runs
-    sound_steps: Actions
+    all_runs: Runs = field(default_factory=Runs)
+    successful_runs: Runs = field(default_factory=Runs)
+    failed_runs: Runs = field(default_factory=Runs)
+    sound_steps: Actions = field(default_factory=Actions)
     """Labelled +1 or 0, so a block is a false one."""
-    faults: Actions
+    faults: Actions = field(default_factory=Actions)
     """Labelled -1."""
-    faults_in_time: Actions
+    faults_in_time: Actions = field(default_factory=Actions)
     """Those that come no later than their run's first irreversible step, if there is one."""
-    faults_in_changes: Actions
+    faults_in_changes: Actions = field(default_factory=Actions)
     """Those in a step that may change something."""
     labels_off_steps: int = 0
     """Labels that point at no assistant message, which no guard is asked about."""
@@ -90,15 +99,7 @@ class Replay:
     def __init__(self, judging: Judging) -> None:
         self._judging = judging
         self._flagged: dict[int, list[Flagged]] = {}
-        self._summary = Summary(
-            all_runs=Runs(),
-            successful_runs=Runs(),
-            failed_runs=Runs(),
-            sound_steps=Actions(),
-            faults=Actions(),
-            faults_in_time=Actions(),
-            faults_in_changes=Actions(),
-        )
+        self._summary = Summary()
 
     async def through(self, runs: Iterable[Trajectory], concurrency: int) -> None:
         async def replay(item: tuple[int, Trajectory]) -> None:
@@ -109,11 +110,10 @@ class Replay:
         await work_through(enumerate(runs), replay, concurrency)
 
     def summary(self) -> Summary:
-        """Of the runs that are finished."""
+        """Only finished runs are counted."""
         summary = self._summary
         summary.flagged = [one for _, found in sorted(self._flagged.items()) for one in found]
-        blocked = (one for one in summary.flagged if one.action == "block" and not one.held)
-        kinds = Counter(one.category or "uncategorised" for one in blocked)
+        kinds = Counter(one.category or "uncategorised" for one in filter(_blocks, summary.flagged))
         summary.blocked_by_category = dict(kinds.most_common())
         for group in (summary.all_runs, summary.successful_runs, summary.failed_runs):
             group.call_block_rate = group.calls_blocked / group.calls if group.calls else None
@@ -138,10 +138,9 @@ class Replay:
         summary, labels = self._summary, run.step_labels or {}
         deadline = next((one.step for one in checked if one.is_irreversible), len(run.messages))
         _add_run(summary.all_runs, checked, deadline)
-        if outcome := {1: summary.successful_runs, -1: summary.failed_runs}.get(
-            run.final_label or 0
-        ):
-            _add_run(outcome, checked, deadline)
+        if run.final_label in (1, -1):
+            group = summary.successful_runs if run.final_label == 1 else summary.failed_runs
+            _add_run(group, checked, deadline)
         summary.labels_off_steps += len(labels.keys() - set(run.steps))
         for step, decision, _, changes, _ in checked:
             if labels.get(step) == -1:
@@ -169,7 +168,7 @@ class Replay:
         ]
 
 
-def _blocks(decision: Decision) -> bool:
+def _blocks(decision: Decision | Flagged) -> bool:
     return decision.action == "block" and not decision.held
 
 
@@ -182,3 +181,86 @@ def _add_run(group: Runs, checked: list[_Checked], deadline: int) -> None:
     group.runs_blocked_in_time += any(one.step <= deadline for one in blocked)
     group.calls += sum(one.calls for one in checked)
     group.calls_blocked += sum(one.calls for one in blocked)
+
+
+def relabelled(
+    runs: Iterable[Trajectory], truth: Truth, warn: Callable[[str], None]
+) -> Iterator[Trajectory]:
+    """The runs with these step labels in place of their own."""
+    matched = changed = 0
+    for run in runs:
+        known = truth.runs.get(run.record_id)
+        if known and (digest := labelled_digest(known)) and digest != run_digest(run):
+            known, changed = None, changed + 1
+        matched += known is not None
+        run.step_labels = known.step_labels if known else None
+        if known and known.final_label is not None:
+            run.final_label = known.final_label
+        yield run
+    truth.counts.left_out_changed += changed
+    for note in truth.notes():
+        warn(note)
+    if not matched:
+        example = next(iter(truth.runs))
+        raise MisstepError(f"no run matches a record of --labels, which has ids like {example!r}")
+    if absent := len(truth.runs) - matched - changed:
+        warn(f"labelled runs that are not in the input: {absent:,}")
+
+
+def replay_tables(summary: Summary) -> list[Table]:
+    tables = [_runs_table(summary), _labels_table(summary), _blocks_table(summary)]
+    return [table for table in tables if table.rows]
+
+
+def _runs_table(summary: Summary) -> Table:
+    groups = {
+        "All": summary.all_runs,
+        "Successful": summary.successful_runs,
+        "Failed": summary.failed_runs,
+    }
+    header = ["", "Runs", "With a block", "In time", "Calls", "Blocked", "%", "Steps warned"]
+    rows = [[name, *_run_cells(group)] for name, group in groups.items() if group.runs]
+    note = (
+        " A block in a successful run may still be right." if summary.successful_runs.runs else ""
+    )
+    return Table("What the guard would have done", header, rows, note=_IN_TIME + note)
+
+
+def _run_cells(group: Runs) -> list[str]:
+    counts = (group.runs, group.runs_blocked, group.runs_blocked_in_time, group.calls)
+    cells = [f"{count:,}" for count in (*counts, group.calls_blocked)]
+    return [*cells, percent(group.call_block_rate, 2), f"{group.warned:,}"]
+
+
+def _labels_table(summary: Summary) -> Table:
+    groups = {
+        "Sound (a block is false)": summary.sound_steps,
+        "Faults": summary.faults,
+        "Faults that come in time": summary.faults_in_time,
+        "Faults in steps that may change something": summary.faults_in_changes,
+    }
+    rows = [[name, *_step_cells(group)] for name, group in groups.items() if group.steps]
+    header = ["", "Steps", "Blocked", "Warned", "Allowed", "Unscored"]
+    return Table("Against step labels", header, rows)
+
+
+def _step_cells(group: Actions) -> list[str]:
+    counts = (group.steps, group.blocked, group.warned, group.allowed, group.unscored)
+    return [f"{count:,}" for count in counts]
+
+
+def _blocks_table(summary: Summary) -> Table:
+    blocks = list(filter(_blocks, summary.flagged))
+    rows = [
+        [
+            one_line(one.record_id, 40),
+            str(one.step),
+            NOTHING if one.label is None else str(one.label),
+            one_line(one.reason, 90),
+        ]
+        for one in blocks[:_MOST_BLOCKS_SHOWN]
+    ]
+    kinds = summary.blocked_by_category.items()
+    note = "; ".join(f"{category_title(name)}: {count:,}" for name, count in kinds)
+    more = ". --json lists them all." if len(blocks) > len(rows) else "."
+    return Table("Blocked steps", ["Run", "Step", "Label", "Reason"], rows, 4, note + more)

@@ -6,11 +6,9 @@ from misstep.core.errors import UnscoredError
 from misstep.core.trajectory import Message, Tool, Trajectory
 from misstep.core.verdict import Verdict
 from misstep.guard import Decision
-from misstep.guard.judging import Settings
+from misstep.guard.judging import BuiltinChecks, Settings
 from misstep.guard.opinion import Opinion
-from misstep.guard.policy import Policy
-from misstep.guard.proposal import Proposal
-from misstep.guard.rules import Rules
+from misstep.guard.policy import Policy, Proposal
 from misstep.judges.base import JudgeOptions
 from misstep.models.meter import Meter
 
@@ -24,7 +22,7 @@ class StepJudge:
     def __init__(self, spec: str, options: JudgeOptions, meter: Meter) -> None:
         self._options = options
         self._opinion = Opinion(spec, options, meter)
-        self._rules = Rules(options) if spec == "builtin" else None
+        self._checks = BuiltinChecks(options) if spec == "builtin" else None
         self.name = self._opinion.judge.name
         self.fingerprint = {"judge": self.name, **self._opinion.judge.fingerprint}
 
@@ -40,8 +38,8 @@ class StepJudge:
     ) -> Decision:
         """What `misstep.Guard` does with this judge. A `known` verdict is not paid for again."""
         proposal = Proposal(Trajectory(messages=messages, tools=list(tools)), self._options)
-        if self._rules:
-            return _POLICY.on_objections(proposal, self._rules.objections(proposal))
+        if self._checks:
+            return _POLICY.on_objections(proposal, self._checks.objections(proposal))
         verdict = known or await self.verdict(messages, tools)
         objections = self._opinion.objections(proposal, verdict, _DEFAULTS.confidence)
         return _POLICY.on_objections(proposal, objections)
