@@ -5,11 +5,19 @@ from typing import Literal
 
 from msgspec import Struct
 
+from misstep.core import jsonio
 from misstep.core.errors import UnscoredError
 from misstep.probes.completion import Completer, Prompt
 from misstep.probes.question import Question
 
 Mode = Literal["generate", "likelihood"]
+
+_ASKING_VERSION = ("c8da80176deebe33", "8d7c9361c766df25")
+"""Part of every stored reply's key, so users pay for all their replies again when it changes.
+
+Change it only if the same question would get another reply: if generation stops elsewhere, or
+options are rotated otherwise. Any new value will do. This is the one that the first release stored.
+"""
 
 
 class Reply(Struct, kw_only=True, omit_defaults=True):
@@ -26,6 +34,12 @@ class Reply(Struct, kw_only=True, omit_defaults=True):
 def mode_for(question: Question, wanted: Mode) -> Mode:
     """Only a choice of one option has likelihoods to compare. All else is generated."""
     return wanted if question.kind == "choice" and question.spans else "generate"
+
+
+def reply_key(question: Question, wanted: Mode) -> str:
+    """A digest of what is asked. The right answer is left out, so correcting it costs nothing."""
+    asked = question.kind, question.max_tokens, question.spans, question.text
+    return jsonio.digest([_ASKING_VERSION, mode_for(question, wanted), *asked])
 
 
 async def ask(model: Completer, question: Question, mode: Mode) -> Reply:

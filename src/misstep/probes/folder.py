@@ -13,9 +13,7 @@ from misstep.grading.folder import PROBE_SETTINGS, REPORT, SETTINGS
 from misstep.grading.lock import locked_store
 from misstep.grading.settings import without_secrets
 from misstep.grading.store import Store
-from misstep.judges.fingerprint import code_digest
-from misstep.probes import answers, asking
-from misstep.probes.asking import Reply, ask, mode_for
+from misstep.probes.asking import Reply, ask, reply_key
 from misstep.probes.checkpoints import Checkpoint
 from misstep.probes.completion import Completer
 from misstep.probes.marking import Answer, mark
@@ -36,12 +34,7 @@ class ProbeFolder:
         self._store = store
         self._exam = exam
         self._questions = list(exam.questions)
-        # Where generation stops, and how options are turned, are part of a stored reply.
-        code = [code_digest(module.__file__ or "") for module in (answers, asking)]
-        self._contents = [
-            jsonio.digest([code, mode_for(q, exam.mode), q.kind, q.max_tokens, q.spans, q.text])
-            for q in self._questions
-        ]
+        self._keys = [reply_key(question, exam.mode) for question in self._questions]
         self._answers: list[Answer] = []
         self.results: list[Results] = []
 
@@ -64,7 +57,7 @@ class ProbeFolder:
             key=lambda at: (self._questions[at].task, len(self._questions[at].text)),
         )
         with self._store.transaction():
-            self._store.set_items((fingerprint + self._contents[at], b"%d" % at) for at in order)
+            self._store.set_items((fingerprint + self._keys[at], b"%d" % at) for at in order)
             if fresh:
                 self._store.forget_results()
         if not self.results:
