@@ -12,11 +12,9 @@ import numpy as np
 
 from misstep.judges.base import JudgeOptions
 from misstep.pages.tables import Table, percent, print_tables
-from misstep.probes.audit import audit_set
-from misstep.probes.audit_tables import audit_tables
+from misstep.probes.audit import audit_set, audit_tables, credit
 from misstep.probes.build import Builder
 from misstep.probes.build.rollouts import sort_runs
-from misstep.probes.guessers import credit
 from misstep.probes.loading import load_questions
 from misstep.probes.question import Question
 from misstep.readers import Reading

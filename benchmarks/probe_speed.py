@@ -21,7 +21,7 @@ from misstep.core.concurrency import work_through
 from misstep.models.local import Checkpoint, libraries
 from misstep.models.meter import Meter
 from misstep.probes.completion import Prompt, load_completer
-from misstep.probes.completion.fitting import common_length, room_for_prompt, without_middle
+from misstep.probes.completion.base import common_length, room_for_prompt, without_middle
 from misstep.probes.loading import load_questions
 
 ACTION, CHOICE = "env_setup/action", "env_setup/error"

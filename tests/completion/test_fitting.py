@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from misstep.core.errors import UnscoredError
-from misstep.probes.completion.fitting import split_options
+from misstep.probes.completion.base import split_options
 
 
 async def in_threes(texts):

@@ -9,7 +9,7 @@ import transformers
 
 from misstep.core.errors import FatalServiceError, MisstepError, UnscoredError
 from misstep.models.meter import Meter
-from misstep.probes.completion import Prompt, engine, fitting
+from misstep.probes.completion import Prompt, base, engine
 from tests.completion.asking import complete, likelihoods, load, never
 from tests.completion.tiny import PACKED, PLAIN, WINDOW, Tiny, family, words
 from tests.prm.tiny import edit_weights
@@ -93,7 +93,7 @@ def test_an_option_that_merges_with_the_prompt_is_scored_from_the_same_place_as_
     ("window", "protocol", "kept"), [(None, 120_000, WINDOW - 6), (57, 120_000, 51), (None, 40, 40)]
 )
 def test_a_long_prompt_loses_its_middle(llama, monkeypatch, window, protocol, kept):
-    monkeypatch.setattr(fitting, "LONGEST_PROMPT", protocol)
+    monkeypatch.setattr(base, "LONGEST_PROMPT", protocol)
     prompt = words(1200, 0)
     ids = llama.ids(prompt)
     long, short = complete(load(llama.spec, context_window=window), [prompt, "Hi"])

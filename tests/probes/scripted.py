@@ -5,7 +5,7 @@ import math
 import re
 from pathlib import Path
 
-from misstep.probes.tasks import TASKS
+from misstep.probes.aptbench import TASKS
 from tests.loopback import Loopback, Reply
 from tests.support import cli, write_jsonl
 

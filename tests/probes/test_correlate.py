@@ -7,8 +7,7 @@ import pytest
 from scipy import stats
 
 from misstep.core.errors import MisstepError
-from misstep.probes.model_names import match_names
-from misstep.probes.outcomes import read_outcomes
+from misstep.probes.outcomes import match_names, read_outcomes
 from tests.browser import chromium, watched_page
 from tests.probes.scripted import base_model, item, probe, write_choices
 from tests.support import cli

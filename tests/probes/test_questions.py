@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from misstep.core.errors import MisstepError
 from misstep.datasets import DATASETS, sha256_of
 from misstep.metrics.rouge import Rouge, rouge
-from misstep.probes.answers import RULES
-from misstep.probes.checkpoints import in_training_order
+from misstep.probes.aptbench import TASKS
+from misstep.probes.folder import in_training_order
 from misstep.probes.loading import load_questions
-from misstep.probes.tasks import TASKS
+from misstep.probes.question import RULES
 from tests.loopback import Loopback, Reply
 from tests.probes.scripted import PREFIX, write_task
 from tests.support import cli, write_jsonl

@@ -7,8 +7,7 @@ import pytest
 
 from misstep.core.errors import MisstepError, RecordError
 from misstep.probes.loading import load_questions
-from misstep.probes.reviewing import Edit, SetUnderReview, StaleEditError
-from misstep.probes.reviews import Correction
+from misstep.probes.reviews import Correction, Edit, SetUnderReview, StaleEditError
 from tests.probes.agent_runs import build, library, search
 from tests.probes.scripted import base_model, probe, prompts, write_choices
 from tests.support import cli, read_jsonl, write_jsonl

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from misstep.probes.tasks import TASKS
+from misstep.probes.aptbench import TASKS
 from tests.browser import chromium, watched_page
 from tests.loopback import Reply
 from tests.probes.scripted import (

@@ -55,16 +55,16 @@ def export(
     """
     from misstep.cli.reading import Skips, open_sources
     from misstep.masking import Masker
-    from misstep.training.export import exporting
+    from misstep.training.export import SPLIT_FILES, Plan, export_rows
 
     read = [*inputs, *(labels or ()), *filter(None, [verdicts])]
-    spare_inputs(read, (out / name for name in exporting.SPLIT_FILES))
+    spare_inputs(read, (out / name for name in SPLIT_FILES))
     skips = Skips()
     sources = open_sources(inputs, format, verdicts, labels, skips)
-    plan = exporting.Plan(
+    plan = Plan(
         kind.value, to.value, neutral, test_share, seed, Masker(masking), by.value if by else None
     )
-    summary = exporting.export(sources, plan, out)
+    summary = export_rows(sources, plan, out)
     if json:
         print_json(summary)
     else:

@@ -1,11 +1,303 @@
-import typer
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
-from misstep.cli import probe_audit, probe_build, probe_correlate, probe_run
+import typer
+from typer import Argument, Option
+
+from misstep.cli import flags
+from misstep.cli.output import Exit, print_json, spare_inputs, tell
+from misstep.cli.ray_flags import RAY_OPTIONS
+from misstep.core.errors import MisstepError
+from misstep.judges.base import DEFAULT_CONCURRENCY, JudgeOptions
+
+if TYPE_CHECKING:
+    from misstep.grading.executors.ray.spread import Cluster
+    from misstep.models.meter import Meter
+    from misstep.probes.build.distractors import Degrader
+    from misstep.probes.completion import Completer
+    from misstep.probes.folder import ProbeFolder
+
 
 app = typer.Typer(
     no_args_is_help=True, rich_markup_mode=None, help="Measure a base model's promise as an agent."
 )
-app.command()(probe_run.run)
-app.command()(probe_audit.audit)
-app.command()(probe_build.build)
-app.command()(probe_correlate.correlate)
+
+AcceptedOnly = Annotated[
+    bool, Option("--accepted-only", help="Use only questions accepted or corrected in review.")
+]
+
+_GRADING_ONLY = ("rubric", "votes", "critic", "threshold", "prm_family", "batch_size")
+_MODEL_AND_TOOL_OPTIONS = flags.JUDGE_OPTIONS._replace(
+    flags={
+        name: flag for name, flag in flags.JUDGE_OPTIONS.flags.items() if name not in _GRADING_ONLY
+    }
+)
+
+
+class Mode(StrEnum):
+    generate = "generate"
+    likelihood = "likelihood"
+
+
+@app.command()
+@flags.with_flags(options=flags.BASE_MODEL_OPTIONS, cluster=RAY_OPTIONS)
+def run(
+    *,
+    model: Annotated[
+        list[str],
+        Option(metavar="SPEC", help="hf:NAME_OR_PATH or openai:MODEL. Repeat it for checkpoints."),
+    ],
+    data: flags.ProbeData = None,
+    task: flags.ProbeTasks = None,
+    accepted_only: AcceptedOnly = False,
+    limit: Annotated[
+        int | None, Option(min=1, metavar="N", help="Ask a fixed sample of N from each task.")
+    ] = None,
+    mode: Annotated[
+        Mode, Option(help="likelihood weighs the options of a choice, in every rotation.")
+    ] = Mode.generate,
+    long_context: Annotated[bool, Option(help="Ask APTBench's 6 long-context tasks.")] = True,
+    step: Annotated[
+        list[int] | None,
+        Option(min=0, metavar="N", help="Each model's training step, if its name does not say."),
+    ] = None,
+    out: Annotated[Path, Option(metavar="DIR", help="The run folder.")] = Path("misstep-run-probe"),
+    report: flags.Report = True,
+    json: flags.Json = False,
+    concurrency: Annotated[
+        int | None,
+        Option(min=1, metavar="N", help="Questions asked at once.  [default: to suit the model]"),
+    ] = None,
+    fresh: flags.Fresh = False,
+    max_cost: flags.MaxCost = None,
+    options: dict[str, Any],
+    cluster: "Cluster",
+) -> None:
+    """Ask a base model APTBench's questions, or those of a built set.
+
+    The same command finishes a stopped run. A larger --limit, or another --model, extends it.
+    Exit status: 0 done, 2 unusable input or service, 3 some questions failed or were skipped.
+    """
+    from misstep.cli.reading import Skips
+    from misstep.grading.folder import REPORT
+    from misstep.models.meter import Meter
+    from misstep.pages.tables import print_tables
+    from misstep.probes.completion import load_completer
+    from misstep.probes.folder import OUTPUTS, ProbeFolder, in_training_order
+    from misstep.probes.loading import load_questions
+    from misstep.probes.report import probe_notes, probe_tables, write_probe_page
+    from misstep.probes.results import as_document
+    from misstep.probes.scoring import Exam
+
+    meter = Meter(max_cost)
+    checkpoints = in_training_order(model, step or ())
+    models = [load_completer(each.spec, meter, **options) for each in checkpoints]
+    questions = load_questions(
+        data, task or (), on_skip=Skips(), long_context=long_context, accepted_only=accepted_only
+    )
+    exam = Exam(questions, mode.value, limit)
+    with ProbeFolder.locked(out, exam, checkpoints, options) as folder, cluster.joined():
+        for checkpoint, completer in zip(checkpoints, models, strict=True):
+            asked = cluster.completer(completer, checkpoint.spec, options, meter, concurrency)
+            folder.begin(asked, fresh=fresh)
+            _ask(folder, checkpoint.spec, asked, meter, concurrency)
+            folder.score(checkpoint)
+            if report:
+                write_probe_page(out / REPORT, folder.results)
+    if json:
+        print_json(as_document(folder.results))
+    else:
+        print_tables(probe_tables(folder.results))
+    for note in probe_notes(folder.results):
+        tell(f"note: {note}")
+    tell(f"Wrote {', '.join(name for name in OUTPUTS if report or name != REPORT)} in {out}")
+    raise typer.Exit(Exit.DONE if all(r.complete for r in folder.results) else Exit.INCOMPLETE)
+
+
+def _ask(
+    folder: "ProbeFolder", name: str, model: "Completer", meter: "Meter", concurrency: int | None
+) -> None:
+    import asyncio
+
+    from misstep.cli.progress import watched
+
+    total, done = folder.counts()
+    tell(f"{name}: {total:,} questions" + f", {done:,} already answered" * bool(done))
+    with watched(folder, meter, "answers") as advance:
+        asyncio.run(folder.ask_the_rest(model, concurrency, advance))
+
+
+@app.command()
+def audit(
+    *,
+    data: flags.ProbeData = None,
+    task: flags.ProbeTasks = None,
+    accepted_only: AcceptedOnly = False,
+    json: flags.Json = False,
+) -> None:
+    """See how far a guesser gets that never reads the questions."""
+    from misstep.cli.reading import Skips
+    from misstep.pages.tables import print_tables
+    from misstep.probes.audit import audit_set, audit_tables
+    from misstep.probes.loading import load_questions
+
+    questions = load_questions(data, task or (), on_skip=Skips(), accepted_only=accepted_only)
+    for note in questions.review.notes():
+        tell(f"note: {note}.")
+    result = audit_set(questions.tasks, pool=not questions.official)
+    if json:
+        print_json({"tasks": result.tasks, "pooled": result.pooled, "review": questions.review})
+    else:
+        print_tables(audit_tables(result))
+    raise typer.Exit(Exit.INCOMPLETE if questions.skipped else Exit.DONE)
+
+
+@app.command()
+@flags.with_flags(options=_MODEL_AND_TOOL_OPTIONS)
+def build(
+    inputs: flags.Inputs,
+    *,
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for questions.jsonl.")],
+    format: flags.InputFormat = None,
+    verdicts: Annotated[
+        str | None,
+        Option("--verdicts", metavar="VERDICTS", help="Ask only about steps that these label +1."),
+    ] = None,
+    assume_success: Annotated[
+        bool, Option("--assume-success", help="Use runs whose success is unknown.")
+    ] = False,
+    judge: Annotated[
+        str | None,
+        Option(
+            metavar="SPEC",
+            help="A chat model to write distractors and check the questions: openai:MODEL, "
+            "anthropic:MODEL or hf:NAME_OR_PATH.",
+        ),
+    ] = None,
+    seed: flags.Seed = 0,
+    limit: Annotated[
+        int, Option(min=1, metavar="N", help="The most questions of each task.")
+    ] = 500,
+    prompt_tokens: Annotated[
+        int, Option(min=1024, metavar="TOKENS", help="The window that prompts should fit.")
+    ] = 8192,
+    concurrency: flags.Concurrency = DEFAULT_CONCURRENCY,
+    max_cost: flags.MaxCost = None,
+    options: JudgeOptions,
+) -> None:
+    """Make few-shot questions from successful runs.
+
+    `misstep review DIR` checks them. A rebuild keeps the decisions about unchanged questions.
+    """
+    from misstep.cli.reading import announced, only_one, open_inputs, read_recorded
+    from misstep.masking import Masker
+    from misstep.models.meter import Meter
+    from misstep.pages.tables import print_tables
+    from misstep.probes.build import Builder, build_table, review_notes, run_notes
+    from misstep.probes.build.rollouts import sort_runs
+    from misstep.probes.reviews import Reviews
+    from misstep.probes.stored import QUESTIONS_FILE, write_questions
+
+    meter = Meter(max_cost)
+    degrader = _degrader(judge, options, meter, concurrency) if judge else None
+    # A broken review must stop the build before it costs anything.
+    reviews = Reviews(out / QUESTIONS_FILE)
+    judges, _, skipped = read_recorded([verdicts] if verdicts else [], None)
+    reading = open_inputs(inputs, format)
+    labelled = only_one(judges).verdicts if judges else None
+    masked = map(Masker(options.mask).run, announced(reading))
+    runs = sort_runs(masked, labelled, options, accept_unknown=assume_success)
+    tell("\n".join(run_notes(runs, accepted_unknown=assume_success)))
+    if not runs.successes:
+        raise MisstepError("no run is known to be successful, so there is nothing to ask about")
+
+    kinds = Builder(seed, prompt_tokens, limit, degrader).build(runs.successes)
+    unfinished = _report_model(degrader, meter) if degrader else False
+    if too_long := sum(each.too_long for each in kinds):
+        tell(f"note: questions whose evidence did not fit --prompt-tokens: {too_long:,}")
+    questions = [question for each in kinds for question in each.questions]
+    if not questions:
+        raise MisstepError(
+            "these runs give no question with one clear answer; add runs of more tasks, "
+            "with tool calls or short final answers"
+        )
+    write_questions(out / QUESTIONS_FILE, questions)
+    print_tables([build_table(kinds)])
+    print(f"Questions: {out / QUESTIONS_FILE}")
+    for note in review_notes(reviews, questions):
+        tell(note)
+    raise typer.Exit(Exit.INCOMPLETE if skipped or reading.skipped or unfinished else Exit.DONE)
+
+
+def _degrader(spec: str, options: JudgeOptions, meter: "Meter", concurrency: int) -> "Degrader":
+    from misstep.judges.llm.client import chat_client
+    from misstep.probes.build.distractors import Degrader
+
+    if not spec.startswith(("openai:", "anthropic:", "hf:")):
+        raise MisstepError(
+            f"--judge {spec}: writing distractors takes a chat model, as in openai:MODEL, "
+            "anthropic:MODEL or hf:NAME_OR_PATH; leave it out to use none"
+        )
+    return Degrader(chat_client(spec, options, meter), concurrency)
+
+
+def _report_model(degrader: "Degrader", meter: "Meter") -> bool:
+    """Returns whether running again could give more questions."""
+    from misstep.cli.progress import usage_text
+
+    tell(f"Used {usage_text(meter)}.")
+    for reason, count in degrader.dropped.items():
+        tell(f"questions dropped because {reason}: {count:,}")
+    if degrader.first_failure:
+        tell(f"The first failure: {degrader.first_failure}")
+    return degrader.first_failure is not None
+
+
+@app.command()
+def correlate(
+    results: Annotated[
+        list[Path],
+        Argument(metavar="RESULTS", help="Run folders or JSON of probe run, or folders of them."),
+    ],
+    *,
+    scores: Annotated[
+        Path, Option(metavar="FILE", help="A CSV file of model names and their agent scores.")
+    ],
+    target: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="The agent score. Other columns are rival predictors."),
+    ] = None,
+    html: flags.Html = None,
+    json: flags.Json = False,
+) -> None:
+    """Correlate several models' probe scores with how they later did as agents.
+
+    Exit status: 0 done, 2 unusable input, 3 some results had no score or some cells no number.
+    """
+    from misstep.cli.reading import Skips
+    from misstep.pages.tables import print_tables
+    from misstep.probes.correlate import (
+        correlate_results,
+        correlation_notes,
+        correlation_tables,
+        write_correlation_page,
+    )
+    from misstep.probes.outcomes import read_outcomes
+    from misstep.probes.results import read_results
+
+    spare_inputs([*results, scores], [html])
+    skips = Skips()
+    found = correlate_results(read_results(results, skips), read_outcomes(scores, target, skips))
+    if json:
+        print_json(found)
+    else:
+        print_tables(correlation_tables(found))
+    for note in correlation_notes(found):
+        tell(f"warning: {note}")
+    if html:
+        write_correlation_page(html, found)
+        tell(f"Wrote {html}")
+    elif not json:
+        tell("For scatter plots, add --html FILE.")
+    raise typer.Exit(Exit.INCOMPLETE if skips.count or found.unmatched_results else Exit.DONE)

@@ -66,13 +66,13 @@ def train(
     from misstep.masking import Masker
     from misstep.models.local import Checkpoint
     from misstep.pages.tables import print_tables
-    from misstep.training.reward import train as training
-    from misstep.training.reward.inputs import labelled_runs
-    from misstep.training.reward.tables import training_notes, training_tables
+    from misstep.training.reward import Job, train_model
+    from misstep.training.reward.examples import labelled_runs
+    from misstep.training.reward.report import training_notes, training_tables
 
     if os.environ.get("WORLD_SIZE", "1") != "1":
         raise MisstepError("training uses one device: run it without a distributed launcher")
-    job = training.Job(
+    job = Job(
         inputs=[Path(given).name for given in (*inputs, *(labels or ()), verdicts) if given],
         checkpoint=Checkpoint(model, trust_remote_code=bool(trust_remote_code), device=device),
         out=out,
@@ -87,7 +87,7 @@ def train(
     for note in sources.notes:
         tell(f"note: {note}")
     try:
-        record = training.train(
+        record = train_model(
             runs,
             job,
             neutral=neutral,

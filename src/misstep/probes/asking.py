@@ -1,14 +1,16 @@
-"""Putting one question to a model."""
+"""Putting one question to a model, and scoring its reply as a line of `answers.jsonl`."""
 
 import math
+from statistics import fmean
 from typing import Literal
 
 from msgspec import Struct
 
 from misstep.core import jsonio
 from misstep.core.errors import UnscoredError
+from misstep.metrics.rouge import Rouge, rouge
 from misstep.probes.completion import Completer, Prompt
-from misstep.probes.question import Question
+from misstep.probes.question import Question, is_right
 
 Mode = Literal["generate", "likelihood"]
 
@@ -18,6 +20,8 @@ _ASKING_VERSION = ("c8da80176deebe33", "8d7c9361c766df25")
 Change it only if the same question would get another reply: if generation stops elsewhere, or
 options are rotated otherwise. Any new value will do. This is the one that the first release stored.
 """
+
+ANSWERS_FORMAT = 1
 
 
 class Reply(Struct, kw_only=True, omit_defaults=True):
@@ -29,6 +33,28 @@ class Reply(Struct, kw_only=True, omit_defaults=True):
     prompt_tokens: int | None = None
     shortened: bool = False
     error: str | None = None
+
+
+class Answer(Struct, kw_only=True, omit_defaults=True):
+    format: int
+    model: str
+    task: str
+    id: str
+    expected: str
+    score: float
+    """1 if right, else 0. Options that tie in likelihood share the point."""
+    output: str | None = None
+    given: str | None = None
+    """What the answer rule reads in the output, or the likeliest option's letter."""
+    error: str | None = None
+    rouge: Rouge | None = None
+    option_probabilities: list[float] | None = None
+    """For each option in the question's own order, averaged over the places that it stood in."""
+    letter_probabilities: list[float] | None = None
+    """For each letter, averaged over the options that stood there."""
+    right_probability: float | None = None
+    prompt_tokens: int | None = None
+    shortened: bool = False
 
 
 def mode_for(question: Question, wanted: Mode) -> Mode:
@@ -71,3 +97,38 @@ def _shares(logprobs: list[float | None]) -> list[float]:
         raise UnscoredError("a log-probability is NaN or infinite")
     weights = [0.0 if each is None else math.exp(each - max(known)) for each in logprobs]
     return [weight / sum(weights) for weight in weights]
+
+
+def mark(model: str, question: Question, reply: Reply) -> Answer:
+    answer = Answer(
+        format=ANSWERS_FORMAT,
+        model=model,
+        task=question.task,
+        id=question.id,
+        expected=question.answer,
+        score=0.0,
+        output=reply.output,
+        error=reply.error,
+        prompt_tokens=reply.prompt_tokens,
+        shortened=reply.shortened,
+    )
+    if reply.rotations:
+        _mark_likelihoods(answer, question, reply.rotations)
+    elif reply.output:
+        answer.given = question.rule.extract(reply.output)
+        answer.score = float(is_right(question.kind, answer.given, question.answer))
+    if question.kind not in ("choice", "citation"):
+        answer.rouge = rouge(answer.given or "", question.answer)
+    return answer
+
+
+def _mark_likelihoods(answer: Answer, question: Question, rotations: list[list[float]]) -> None:
+    places = range(len(rotations))
+    options = [fmean(rotations[shift][option - shift] for shift in places) for option in places]
+    likeliest = [at for at in places if math.isclose(options[at], max(options), rel_tol=1e-9)]
+    right = question.answer_index
+    answer.option_probabilities = options
+    answer.letter_probabilities = [fmean(column) for column in zip(*rotations, strict=True)]
+    answer.right_probability = 0.0 if right is None else options[right]
+    answer.given = ",".join(question.letters[at] for at in likeliest)
+    answer.score = (right in likeliest) / len(likeliest)

@@ -1,29 +1,62 @@
-"""A probe run's folder: the store of replies, and the files that are made from it."""
+"""A probe run's folder: each checkpoint's stored replies, and the files made from them."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from misstep.core import jsonio
 from misstep.core.concurrency import work_through
+from misstep.core.errors import MisstepError
 from misstep.core.files import replacing
 from misstep.grading.folder import PROBE_SETTINGS, REPORT, SETTINGS
 from misstep.grading.lock import locked_store
 from misstep.grading.settings import without_secrets
 from misstep.grading.store import Store
-from misstep.probes.asking import Reply, ask, reply_key
-from misstep.probes.checkpoints import Checkpoint
+from misstep.probes.asking import Answer, Reply, ask, mark, reply_key
 from misstep.probes.completion import Completer
-from misstep.probes.marking import Answer, mark
 from misstep.probes.results import RESULTS_FILE, RESULTS_FORMAT, Results, as_document
 from misstep.probes.scoring import Exam
+
+_STEP = re.compile(
+    r"(?<![a-z])(?:steps?|checkpoint|ckpt|iter(?:ation)?)[-_=]?(\d+(?:\.\d+(?=[km]))?)"
+    r"([km](?![a-z]))?",
+    re.IGNORECASE,
+)
+_UNITS = {"": 1, "k": 1_000, "m": 1_000_000}
 
 ANSWERS_FILE = "answers.jsonl"
 OUTPUTS = (RESULTS_FILE, ANSWERS_FILE, REPORT)
 
 _NOT_REACHED = "the run stopped before this question was asked"
+
+
+class Checkpoint(NamedTuple):
+    spec: str
+    step: int | None
+
+
+def in_training_order(specs: Sequence[str], steps: Sequence[int] = ()) -> list[Checkpoint]:
+    """Steps that are not given are read from the names. If any is unknown, the order stays."""
+    if steps and len(steps) != len(specs):
+        raise MisstepError(
+            f"give one --step for each --model, or none: found {len(steps)} and {len(specs)}"
+        )
+    if twice := [spec for spec in specs if specs.count(spec) > 1]:
+        raise MisstepError(f"--model {twice[0]} is given twice")
+    found = list(map(Checkpoint, specs, steps or map(_step_in, specs)))
+    if any(each.step is None for each in found):
+        return found
+    return sorted(found, key=lambda each: each.step or 0)
+
+
+def _step_in(name: str) -> int | None:
+    if not (found := _STEP.findall(name)):
+        return None
+    number, unit = found[-1]
+    return round(float(number) * _UNITS[unit.lower()])
 
 
 class ProbeFolder:

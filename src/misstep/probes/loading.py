@@ -11,10 +11,10 @@ from misstep.core import jsonio
 from misstep.core.errors import MisstepError
 from misstep.datasets import DATASETS
 from misstep.probes import aptbench
+from misstep.probes.aptbench import TASKS
 from misstep.probes.question import Question
 from misstep.probes.reviews import Decision, ReviewCounts, Reviews
 from misstep.probes.stored import QUESTIONS_FILE, parse_stored, questions_file, read_records
-from misstep.probes.tasks import TASKS
 from misstep.readers.files import InputFile
 from misstep.readers.scan import OnSkip, Skipped
 

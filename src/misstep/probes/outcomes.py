@@ -1,6 +1,7 @@
-"""The user's table of models: how each did as an agent, and what else might predict that."""
+"""The user's table of how each model did as an agent, and which row is which model."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,8 @@ _NAMES = re.compile(r"model|name|checkpoint", re.IGNORECASE)
 _AGENT_SCORES = re.compile(r"agent|\bswe|\btau|τ|terminal|resolved|downstream", re.IGNORECASE)
 _USUAL_RIVALS = re.compile(r"size|param|token|step|flop|loss|mmlu|gsm|eval", re.IGNORECASE)
 _ROW_NUMBERS = re.compile(r"|#|no\.?|id|index|rank|unnamed: ?0", re.IGNORECASE)
+
+_TUNING = re.compile(r"[\W_](?:base|pt|instruct|it|chat)$")
 
 
 class Outcomes(NamedTuple):
@@ -63,3 +66,38 @@ def _target(headers: list[str], wanted: str | None, path: Path) -> str:
         if header.casefold() == wanted.casefold():
             return header
     raise MisstepError(f"{path}: no column of numbers is named {wanted!r}: {', '.join(headers)}")
+
+
+def match_names(models: Sequence[Sequence[str]], names: Sequence[str]) -> dict[int, int]:
+    """The place in `names` of each model that has one. A model comes with all that it is called.
+
+    Looser spellings are tried in turn, and a match counts only if it is the only one both ways.
+    """
+    matched: dict[int, int] = {}
+    for looseness in range(3):
+        rows = {
+            row: _spelling(name, looseness)
+            for row, name in enumerate(names)
+            if row not in matched.values()
+        }
+        pairs = [
+            (model, row)
+            for model, aliases in enumerate(models)
+            if model not in matched
+            for row, spelling in rows.items()
+            if spelling in {_spelling(alias, looseness) for alias in aliases}
+        ]
+        matched |= {
+            model: row for model, row in pairs if sum(m == model or r == row for m, r in pairs) == 1
+        }
+    return dict(sorted(matched.items()))
+
+
+def _spelling(name: str, looseness: int) -> str:
+    name = re.sub("^(?:hf|openai):", "", name.casefold()).rstrip("/")
+    if looseness > 0:
+        name = name.rpartition("/")[2]
+    if looseness > 1:
+        name = _TUNING.sub("", name)
+    # Points stay, or 1.7B would be 17B.
+    return re.sub(r"[^\w./]|_", "", name)

@@ -1,25 +1,27 @@
-"""From one model's marked answers to its results."""
+"""From one model's scored answers to its results: by task, by skill and by scenario."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import zip_longest
 from statistics import fmean
 
 from misstep.metrics.bootstrap import estimate, ratio, resample
-from misstep.metrics.proportions import wilson
-from misstep.probes.asking import Mode, mode_for
+from misstep.metrics.proportions import mean_of_groups, wilson
+from misstep.probes.aptbench import MODELS, RESEARCH, SKILLS, SOFTWARE, TASKS, published
+from misstep.probes.asking import Answer, Mode, mode_for
 from misstep.probes.audit import Audit, audit_task
-from misstep.probes.averages import SCENARIOS, averages, by_skill
 from misstep.probes.loading import QuestionSet
-from misstep.probes.marking import Answer
-from misstep.probes.published import published
 from misstep.probes.question import LETTERS
-from misstep.probes.results import LengthScore, LetterBias, Results, Score, TaskResult
-from misstep.probes.tasks import TASKS
+from misstep.probes.results import Average, LengthScore, LetterBias, Results, Score, TaskResult
 
 SHORTEST_BAND = 1024
+
+SCENARIOS = {
+    scenario: [name for name, task in TASKS.items() if task.scenario == scenario]
+    for scenario in (SOFTWARE, RESEARCH)
+}
 
 
 @dataclass(frozen=True)
@@ -139,3 +141,54 @@ def _by_length(answers: Sequence[Answer]) -> list[LengthScore]:
         LengthScore(n=each.n, score=each.score, interval=each.interval, under_tokens=top)
         for top, each in scores.items()
     ]
+
+
+def by_skill(skills: Mapping[str, str | None]) -> dict[str, list[str]]:
+    groups = {
+        skill: [task for task, own in skills.items() if own == skill]
+        for skill in (*SKILLS, *filter(None, skills.values()))
+    }
+    return {skill: tasks for skill, tasks in groups.items() if tasks}
+
+
+def averages(
+    results: Mapping[str, TaskResult],
+    groups: Mapping[str, Sequence[str]],
+    *,
+    with_rouge: bool = False,
+) -> dict[str, Average]:
+    """For each group that has a result. `with_rouge` adds the paper's ROUGE-1 columns."""
+    return {
+        name: _average(results, tasks, with_rouge)
+        for name, tasks in groups.items()
+        if results.keys() & tasks
+    }
+
+
+def _average(results: Mapping[str, TaskResult], group: Sequence[str], with_rouge: bool) -> Average:
+    present = [task for task in group if task in results]
+    columns: dict[str, list[Score]] = {task: [results[task]] for task in present}
+    papers = [results[task].published for task in present]
+    for task in present:
+        if with_rouge and TASKS[task].rouge_column and (rouge := results[task].rouge_1):
+            columns[task].append(rouge)
+            papers.append(published(task, rouge=True))
+    score, interval = mean_of_groups(
+        [
+            [(each.score, each.interval or wilson(each.score, each.n)) for each in own]
+            for own in columns.values()
+        ]
+    )
+    return Average(
+        score=score,
+        interval=interval,
+        tasks=present,
+        missing=[task for task in group if task not in results],
+        partial=len(present) < len(group),
+        chance=sum(results[task].chance or 0 for task in present) / len(papers) or None,
+        published={
+            model: fmean(paper[model] for paper in papers)
+            for model in MODELS
+            if all(model in paper for paper in papers)
+        },
+    )

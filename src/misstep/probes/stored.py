@@ -9,8 +9,7 @@ import msgspec
 from misstep.core import jsonio
 from misstep.core.errors import RecordError, check_format
 from misstep.core.files import replacing
-from misstep.probes.answers import RULES, Kind, is_right
-from misstep.probes.question import LETTERS, Question
+from misstep.probes.question import LETTERS, RULES, Kind, Question, is_right
 from misstep.readers.files import InputFile
 from misstep.readers.formats.base import Format
 from misstep.readers.scan import Formats, OnSkip, Scan

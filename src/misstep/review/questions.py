@@ -9,8 +9,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 
-from misstep.probes.reviewing import Edit, SetUnderReview, StaleEditError
-from misstep.probes.reviews import Decision
+from misstep.probes.reviews import Decision, Edit, SetUnderReview, StaleEditError
 from misstep.readers.scan import OnSkip
 from misstep.review.replies import Body, parsed, refusal, reply
 

@@ -1,26 +1,23 @@
 """Question sets from successful runs: draft, draw distractors, then write the prompts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from random import Random
-from typing import TYPE_CHECKING
 
-from misstep.probes.build import arguments, coding, completions, evidence, planning
-from misstep.probes.build.distractors import with_distractors
-from misstep.probes.build.draft import Draft, Item, Maker
-from misstep.probes.build.rollouts import Rollout
+from misstep.pages.tables import Table
+from misstep.probes.build import actions, coding, evidence, planning
+from misstep.probes.build.distractors import Degrader, with_distractors
+from misstep.probes.build.rollouts import Draft, Item, Maker, Rollout, Sorting
 from misstep.probes.build.writing import Writer
+from misstep.probes.reviews import Reviews
 from misstep.probes.stored import StoredQuestion
-
-if TYPE_CHECKING:
-    from misstep.probes.build.degrading import Degrader
 
 KINDS: dict[str, Maker] = {
     "planning/next_step": planning.next_steps,
     "planning/overall_plan": planning.plans,
-    "action/arguments": arguments.argument_choices,
-    "action/complete_call": completions.next_calls,
-    "action/final_answer": completions.final_answers,
+    "action/arguments": actions.argument_choices,
+    "action/complete_call": actions.next_calls,
+    "action/final_answer": actions.final_answers,
     "atomic/recover": planning.recoveries,
     "atomic/locate_evidence": evidence.evidence_choices,
     "atomic/locate_file": coding.file_choices,
@@ -48,7 +45,7 @@ class Builder:
     window: int
     limit: int
     """The most questions of each kind."""
-    degrader: "Degrader | None" = None
+    degrader: Degrader | None = None
 
     def build(self, rollouts: Sequence[Rollout]) -> list[Built]:
         return [self._kind(task, list(make(rollouts))) for task, make in KINDS.items()]
@@ -81,3 +78,44 @@ class Builder:
             chosen = random.sample(list(by_step.values()), len(by_step))[:limit]
             return [Item(each, each.in_full or each.right, ()) for each in chosen]
         return with_distractors(drafts, random, limit)
+
+
+def build_table(kinds: Sequence[Built]) -> Table:
+    missing = ", ".join(each.task for each in kinds if not each.questions)
+    return Table(
+        "Questions built",
+        ("Task", "Kind", "Questions", "Examples"),
+        [
+            (each.task, str(each.questions[0].kind), f"{len(each.questions):,}", str(each.shots))
+            for each in kinds
+            if each.questions
+        ],
+        text_columns=2,
+        note=missing and f"These runs give no fair question of: {missing}.",
+    )
+
+
+def run_notes(sorting: Sorting, *, accepted_unknown: bool) -> list[str]:
+    notes = [f"Runs: {len(sorting.successes):,} to ask about, {sorting.failed:,} failed."]
+    if sorting.unknown and accepted_unknown:
+        notes.append(f"note: runs of unknown success, taken as successful: {sorting.unknown:,}")
+    elif sorting.unknown:
+        notes.append(
+            f"note: runs left out because their success is unknown: {sorting.unknown:,}. Give "
+            "--verdicts with outcomes, or --assume-success to use them anyway."
+        )
+    if sorting.unjudged:
+        notes.append(f"note: successful runs that the verdicts do not label: {sorting.unjudged:,}")
+    return notes
+
+
+def review_notes(reviews: Reviews, questions: Sequence[StoredQuestion]) -> Iterator[str]:
+    decided = reviews.decided()
+    lacking = decided - {question.id for question in questions}
+    if carried := len(decided) - len(lacking):
+        yield f"Decisions from review that still apply: {carried:,}"
+    if lacking:
+        yield (
+            f"warning: decisions about questions that this set lacks: {len(lacking):,}. They stay "
+            f"in {reviews.path}, and apply again if their questions return."
+        )

@@ -8,8 +8,7 @@ from typing import NamedTuple
 from misstep.judges.builtin.steps import Call, leaves
 from misstep.judges.builtin.text import name_words, word_set
 from misstep.probes.build.calls import command_of, spelling
-from misstep.probes.build.draft import Draft
-from misstep.probes.build.rollouts import Moment, Rollout
+from misstep.probes.build.rollouts import Draft, Moment, Rollout
 
 _PATH = r"/?(?:[\w.-]+/)*[\w-][\w.-]*\.[A-Za-z]\w{0,4}\b"
 _PATCHED = re.compile(rf"(?:^\+\+\+ (?:b/)?|^\*\*\* (?:Update|Add) File: )({_PATH})", re.MULTILINE)

@@ -8,10 +8,9 @@ from functools import lru_cache
 from misstep.core import jsonio
 from misstep.judges.builtin.steps import leaves
 from misstep.judges.builtin.text import FILLER, sentences, spoken
+from misstep.probes.build.actions import final_answer
 from misstep.probes.build.calls import phrase, shown, values_of, words
-from misstep.probes.build.completions import final_answer
-from misstep.probes.build.draft import Draft, moments
-from misstep.probes.build.rollouts import Moment, Rollout
+from misstep.probes.build.rollouts import Draft, Moment, Rollout, moments
 
 _PASSAGE = 450
 """In characters. Passages are cut to one length, since a longer one is likelier to hold a fact."""

@@ -5,8 +5,7 @@ from itertools import groupby
 
 from misstep.judges.builtin.steps import Call
 from misstep.probes.build.calls import label, shape, written
-from misstep.probes.build.draft import Draft, moments
-from misstep.probes.build.rollouts import Moment, Rollout
+from misstep.probes.build.rollouts import Draft, Moment, Rollout, moments
 
 _THEN = ", then "
 _LONGEST_PLAN = 5

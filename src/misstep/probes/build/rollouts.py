@@ -1,17 +1,21 @@
-"""The runs that questions are made from, and what each task's other rollouts show."""
+"""What questions are made from: successful runs, the moments in them, and drafts about those."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from misstep.core.trajectory import Message, Trajectory, exchanges
 from misstep.core.verdict import Verdict
 from misstep.judges.base import JudgeOptions
 from misstep.judges.builtin.steps import Call, read_call
 from misstep.probes.build.calls import identity, phrase, possible_identifiers, values_of
+from misstep.probes.question import Kind
 
 _AGREEMENT = 2 / 3
+
+OPTIONS = 4
 
 
 @dataclass(eq=False)
@@ -151,6 +155,55 @@ class Moment:
                     yield call
                 if not call.failed:
                     made.add(identity(call))
+
+
+@dataclass(eq=False, kw_only=True)
+class Draft:
+    """A choice has `rivals` or `is_wrong`. A completion has neither."""
+
+    moment: Moment
+    ask: str
+    right: str
+    kind: Kind = "choice"
+    cue: str | None = None
+    rivals: Sequence[str] = ()
+    """Wrong options of its own, the best first."""
+    is_wrong: Callable[[str], bool] | None = None
+    """Says whether another question's right answer is surely wrong here."""
+    lures: frozenset[str] = field(default_factory=frozenset)
+    """What failed rollouts of the task did, which makes the best distractor."""
+    values: dict[str, str] = field(default_factory=dict)
+    """By option, the value that sets it apart from the others."""
+    keeps_values: bool = True
+    """Whether those values are in the run, and so must stay in a shortened prompt."""
+    evidence: Sequence[str] = ()
+    """Values that the prompt must still show after it is shortened."""
+    shows_steps: bool = True
+    """If not, the prompt has only what the user said."""
+    also_right: Sequence[str] = ()
+    """Other successful rollouts' answers, where they are not calls."""
+    in_full: str | None = None
+    """The right answer as a model is to degrade it. None where only real options make sense."""
+
+    @property
+    def task_id(self) -> str:
+        return self.moment.rollout.run.task_id
+
+
+class Item(NamedTuple):
+    """A draft with its distractors."""
+
+    draft: Draft
+    right: str
+    wrong: Sequence[str]
+
+
+Maker = Callable[[Sequence[Rollout]], Iterable[Draft]]
+"""Drafts one kind of question from the successful rollouts."""
+
+
+def moments(rollouts: Iterable[Rollout]) -> Iterable[Moment]:
+    return (moment for rollout in rollouts for moment in rollout.moments)
 
 
 @dataclass

@@ -1,12 +1,21 @@
 """Base models: greedy completions and the likelihoods of options, with no chat template."""
 
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+import msgspec
+
 from misstep.core.errors import MisstepError, check_above_zero
+from misstep.core.jsonio import digest
+from misstep.models.cache import Cache
 from misstep.models.meter import Meter
-from misstep.probes.completion.base import Completer, Completion, Likelihoods, Prompt
+from misstep.probes.completion.base import Completer, Completion, Decided, Likelihoods, Prompt
 
 __all__ = ["DTYPES", "Completer", "Completion", "Likelihoods", "Prompt", "load_completer"]
 
 DTYPES = ("float32", "bfloat16", "float16")
+
+T = TypeVar("T")
 
 
 def load_completer(
@@ -28,8 +37,6 @@ def load_completer(
     `dtype` is one of `DTYPES`; unset is float32 on a CPU and the checkpoint's own on a GPU.
     `batch_size` is the most prompts that a local model has in hand. `deadline` is for servers.
     """
-    from misstep.probes.completion.cached import CachedCompleter
-
     check_above_zero(batch_size=batch_size, context_window=context_window, deadline=deadline)
     if dtype is not None and dtype not in DTYPES:
         raise MisstepError(f"--dtype must be one of {', '.join(DTYPES)}, not {dtype}")
@@ -49,3 +56,53 @@ def load_completer(
     else:
         raise MisstepError(f"--model must be hf:NAME_OR_PATH or openai:MODEL, not {spec!r}")
     return CachedCompleter(completer, meter) if cache else completer
+
+
+class CachedCompleter:
+    def __init__(self, completer: Completer, meter: Meter) -> None:
+        self._completer = completer
+        self._meter = meter
+        self._cache = Cache()
+        self.concurrency = completer.concurrency
+
+    @property
+    def fingerprint(self) -> Mapping[str, Any]:
+        return self._completer.fingerprint
+
+    async def complete(self, prompt: Prompt, max_tokens: int, decided: Decided) -> Completion:
+        key = digest(["complete", self.fingerprint, prompt.text, max_tokens])
+        if found := self._get(key, tuple[Completion, bool]):
+            completion, cut_short = found
+            # Another answer rule may need more text than the one that stopped it.
+            if not cut_short or decided(completion.text):
+                self._meter.cached_calls += 1
+                return completion
+        cut_short = False
+
+        def watched(text: str) -> bool:
+            nonlocal cut_short
+            cut_short = decided(text)
+            return cut_short
+
+        completion = await self._completer.complete(prompt, max_tokens, watched)
+        self._cache.put(key, [completion, bool(cut_short)])
+        return completion
+
+    async def likelihoods(self, prompt: Prompt, options: Sequence[str]) -> Likelihoods:
+        key = digest(["likelihoods", self.fingerprint, prompt.text, list(options)])
+        if found := self._get(key, Likelihoods):
+            self._meter.cached_calls += 1
+            return found
+        likelihoods = await self._completer.likelihoods(prompt, options)
+        self._cache.put(key, likelihoods)
+        return likelihoods
+
+    async def close(self) -> None:
+        self._cache.close()
+        await self._completer.close()
+
+    def _get(self, key: str, shape: type[T]) -> T | None:
+        try:
+            return msgspec.convert(self._cache.get(key), shape)
+        except msgspec.ValidationError:
+            return None

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
-from misstep.probes.completion.slots import Numbers
+Numbers = NDArray[np.int64]
 
 NAME = "misstep_packed"
 

@@ -11,8 +11,15 @@ from misstep.core.errors import FatalServiceError, UnscoredError
 from misstep.core.jsonio import printable
 from misstep.models.local import Checkpoint
 from misstep.models.meter import Meter
-from misstep.probes.completion.base import Completion, Decided, Likelihoods, Prompt
-from misstep.probes.completion.fitting import room_for_prompt, split_options, without_middle
+from misstep.probes.completion.base import (
+    Completion,
+    Decided,
+    Likelihoods,
+    Prompt,
+    room_for_prompt,
+    split_options,
+    without_middle,
+)
 from misstep.probes.completion.jobs import Job, Scoring, Writing
 
 if TYPE_CHECKING:

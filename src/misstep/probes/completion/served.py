@@ -10,15 +10,18 @@ from misstep.core.errors import UnscoredError
 from misstep.core.jsonio import count, printable
 from misstep.models.chat import ContextOverflowError
 from misstep.models.tokens import estimate_tokens
-from misstep.probes.completion.base import Completion, Decided, Likelihoods, Prompt
-from misstep.probes.completion.fitting import (
+from misstep.probes.completion.base import (
+    Completion,
+    Decided,
+    Likelihoods,
+    Prompt,
     Text,
     length_in_tokens,
     room_for_prompt,
     split_options,
     without_middle,
 )
-from misstep.probes.completion.served_options import OptionScorer
+from misstep.probes.completion.logprobs import OptionScorer
 from misstep.probes.completion.server import Server
 
 T = TypeVar("T")

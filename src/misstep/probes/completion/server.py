@@ -17,7 +17,7 @@ from misstep.models.meter import Meter
 from misstep.models.pricing import Allowance, Budget, Prices
 from misstep.models.retry import Retrier
 from misstep.models.tokens import was_truncated
-from misstep.probes.completion.fitting import length_in_tokens
+from misstep.probes.completion.base import length_in_tokens
 
 _SECONDS_TO_LOOK_UP = 10
 _BROKEN_OFF = ("abort", "error", "insufficient_system_resource")

@@ -1,4 +1,4 @@
-"""The forms of file that rows are written in. None replaces an old file until it is whole."""
+"""The file formats that rows are written in. None replaces an old file until it is whole."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -11,7 +11,19 @@ import msgspec
 from misstep.core import jsonio
 from misstep.core.errors import MisstepError, missing_extra
 from misstep.core.files import replacing
-from misstep.training.export.kinds import SHARED_COLUMNS, Columns
+
+Columns = dict[str, str | list[str]]
+"""Types as `datasets` names them. One in brackets is a list of that type."""
+
+SHARED_COLUMNS: Columns = {
+    "format": "int64",
+    "kind": "string",
+    "record_id": "string",
+    "task_id": "string",
+    "split_task": "string",
+    "labelled_by": "string",
+    "judge": "string",
+}
 
 Write = Callable[[dict[str, Any]], object]
 

@@ -1,20 +1,28 @@
-"""Preference pairs: two steps that were taken from the very same point, one the better."""
+"""Preference pairs: a better and a worse step that were taken from the very same point."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import permutations
 from typing import NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from misstep.core import jsonio
+from misstep.core.errors import MisstepError, check_format
 from misstep.core.labels import Label, Neutral
 from misstep.core.trajectory import Message, Trajectory, exchanges
+from misstep.rollout.record import ROLLOUT, ROLLOUT_FORMAT, SearchRecord
 from misstep.rollout.substance import substance
-from misstep.training.export.counts import LeftOut
-from misstep.training.export.rows import Row, chat_messages, count_untaught, tools_text
-from misstep.training.export.search import search_of
-from misstep.training.export.spool import Example, Group
+from misstep.training.export.rows import (
+    Example,
+    Group,
+    LeftOut,
+    Row,
+    chat_messages,
+    count_untaught,
+    tools_text,
+)
 from misstep.training.sources import Labels
 
 
@@ -29,7 +37,7 @@ class _Move(NamedTuple):
     """Which of a search's rejected steps it is."""
 
 
-def pairs(group: Group, neutral: Neutral, left_out: LeftOut) -> Iterator[Row]:
+def preference_pairs(group: Group, neutral: Neutral, left_out: LeftOut) -> Iterator[Row]:
     points: dict[str, dict[str, list[_Move]]] = defaultdict(lambda: defaultdict(list))
     for position, example in enumerate(group):
         prefixes = _prefixes(example.run)
@@ -48,6 +56,21 @@ def pairs(group: Group, neutral: Neutral, left_out: LeftOut) -> Iterator[Row]:
         for (high, better), (low, worse) in permutations(ranked, 2):
             if high > low:
                 yield _row(group, better, worse)
+
+
+def search_of(run: Trajectory) -> SearchRecord | None:
+    record = run.meta.get(ROLLOUT)
+    if not isinstance(record, dict) or not record.get("search"):
+        return None
+    what = f"`{ROLLOUT}` of {run.record_id!r}"
+    check_format(what, record.get("format"), ROLLOUT_FORMAT)
+    try:
+        search = msgspec.convert(record["search"], SearchRecord, str_keys=True)
+        if strays := search.steps.keys() - set(run.steps):
+            raise ValueError(f"message {min(strays)} is not a step")
+    except ValueError as error:
+        raise MisstepError(f"{what} is damaged ({error}): remove it, or roll out again") from None
+    return search
 
 
 def _moves(

@@ -1,17 +1,67 @@
-"""The rows that are made of single runs. A column means the same in every kind."""
+"""The kinds of row that are made of single runs. A column means the same in every kind."""
 
 from collections.abc import Iterator
 from statistics import fmean, pstdev
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
+
+from msgspec import Struct
 
 from misstep.core import jsonio
 from misstep.core.labels import Label, Neutral
 from misstep.core.trajectory import Trajectory
 from misstep.judges.prm.solution import Solution
-from misstep.training.export.counts import LeftOut
-from misstep.training.export.spool import Group
 from misstep.training.sources import Labels
 from misstep.writers import openai_chat
+
+
+class Example(NamedTuple):
+    run: Trajectory
+    labels: Labels
+
+
+class Group:
+    """The rollouts of one task, in the order of the input."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._offsets: list[int] = []
+
+    def add(self, example: Example) -> None:
+        self._offsets.append(self._file.seek(0, 2))
+        self._file.write(jsonio.dumps(example) + b"\n")
+
+    def __getitem__(self, position: int) -> Example:
+        self._file.seek(self._offsets[position])
+        return jsonio.decode(self._file.readline(), Example)
+
+    def __iter__(self) -> Iterator[Example]:
+        return map(self.__getitem__, range(len(self._offsets)))
+
+
+class LeftOut(Struct):
+    unscored_runs: int = 0
+    unlabelled_runs: int = 0
+    mismatched_runs: int = 0
+    repeated_runs: int = 0
+    runs_without_row: int = 0
+    unlabelled_steps: int = 0
+    disputed_steps: int = 0
+    neutral_steps: int = 0
+    contested_steps: int = 0
+
+    def notes(self) -> Iterator[str]:
+        counts = {
+            "Runs left out because they are unscored": self.unscored_runs,
+            "Runs left out because they have no step labels": self.unlabelled_runs,
+            "Runs left out because their labels are about other messages": self.mismatched_runs,
+            "Runs left out because an earlier input has the same id": self.repeated_runs,
+            "Runs left out because no step is left to learn from": self.runs_without_row,
+            "Steps that are only context because they have no label": self.unlabelled_steps,
+            "Steps that are only context because they are in dispute": self.disputed_steps,
+            "Steps that are only context because they are neutral": self.neutral_steps,
+            "Steps left unpaired because their copies have other labels": self.contested_steps,
+        }
+        return (f"{why}: {count:,}." for why, count in counts.items() if count)
 
 
 class Row(NamedTuple):

@@ -1,16 +1,20 @@
-"""A probe run's results as tables and notes, for the terminal and the page alike."""
+"""A probe run's results as tables and notes, and as `report.html`, which adds plots."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
+from misstep.pages.plots import Axis, Figure, IntervalPlot, Plot, Point, Series, evenly, write_page
 from misstep.pages.tables import NOTHING, Table, percent, with_interval
 from misstep.pages.wording import count
-from misstep.probes.published import MODELS
+from misstep.probes.aptbench import MODELS, RESEARCH
 from misstep.probes.results import Average, Results, Score, TaskResult
 from misstep.probes.scoring import SHORTEST_BAND
-from misstep.probes.tasks import RESEARCH
 
 _CAUSES_SHOWN = 3
+
+_SCORE = Axis("Score, %", percent=True, span=(0,))
+_MOST_LINES = 8
 
 
 def probe_tables(checkpoints: Sequence[Results]) -> list[Table]:
@@ -34,28 +38,12 @@ def probe_notes(checkpoints: Sequence[Results]) -> list[str]:
     return notes
 
 
-def named_averages(results: Results) -> dict[str, Average]:
-    overall = {"all tasks": results.overall} if results.overall and len(results.tasks) > 1 else {}
-    groups = results.scenarios | results.skills | overall
-    return {f"{name} (partial)" if each.partial else name: each for name, each in groups.items()}
-
-
-def short_names(checkpoints: Sequence[Results]) -> list[str]:
-    """The models' names, without the folders that all have in common."""
-    names = [each.model.rstrip("/") for each in checkpoints]
-    starts = (found.end() for found in re.finditer(r"^\w+:|/", names[0]))
-    shared = (at for at in starts if all(name.startswith(names[0][:at]) for name in names))
-    start = max(shared, default=0)
-    return [name[start:] for name in names]
-
-
-def band_name(under_tokens: int) -> str:
-    top = under_tokens // 1024
-    return f"<{top}k" if under_tokens == SHORTEST_BAND else f"{top // 2}\N{EN DASH}{top}k"
-
-
-def shown(figure: Score | Average | None) -> str:
-    return with_interval(figure.score, figure.interval) if figure else NOTHING
+def write_probe_page(path: Path, checkpoints: Sequence[Results]) -> None:
+    last, several = checkpoints[-1], len(checkpoints) > 1
+    plots = [*(_over_training(checkpoints) if several else ()), _task_plot(last), *_by_length(last)]
+    title = f"Probes of {len(checkpoints)} checkpoints" if several else f"Probes of {last.model}"
+    tables, notes = probe_tables(checkpoints), probe_notes(checkpoints)
+    write_page(path, title, tables=tables, plots=plots, notes=notes)
 
 
 def _training(checkpoints: Sequence[Results]) -> Table:
@@ -190,3 +178,94 @@ def _notes(results: Results) -> Iterator[str]:
     yield from (f"{note}." for note in results.review.notes())
     if results.skipped:
         yield f"Left out: {count(results.skipped, 'record')} that could not be read."
+
+
+def _over_training(checkpoints: Sequence[Results]) -> Iterator[Plot]:
+    names, steps = short_names(checkpoints), [each.step for each in checkpoints]
+    stepped = None not in steps and len(set(steps)) > 1
+    across = Axis("Training step") if stepped else Axis("Checkpoint", ticks=evenly(names))
+    places = steps if stepped else range(len(names))
+    failed = [name for name, each in zip(names, checkpoints, strict=True) if each.failures]
+    warning = f"Failed questions lower the scores of {', '.join(failed)}." if failed else ""
+
+    def lines(columns: Sequence[Mapping[str, Score | Average]]) -> list[Series]:
+        return [
+            Series(
+                line,
+                [
+                    Point(x, own[line].score, y_interval=own[line].interval, name=f"{name}: {line}")
+                    for x, name, own in zip(places, names, columns, strict=True)
+                ],
+                line=True,
+            )
+            for line in columns[0]
+        ]
+
+    few = len(checkpoints[0].tasks) <= _MOST_LINES
+    scores = lines([each.tasks if few else named_averages(each) for each in checkpoints])
+    yield Plot("Over training", across, _SCORE, scores, warning=warning)
+    smooth = [
+        {
+            name: task.right_probability
+            for name, task in each.tasks.items()
+            if task.right_probability
+        }
+        for each in checkpoints
+    ]
+    if smooth[0]:
+        up = Axis("Right option's probability, %", percent=True)
+        yield Plot("Likelihood over training", across, up, lines(smooth), warning=warning)
+
+
+def _task_plot(results: Results) -> IntervalPlot:
+    rows = []
+    for name, task in results.tasks.items():
+        guesses = [Figure(x, None, percent(x)) for x in (task.chance, task.best_shortcut) if x]
+        rows.append((name, [Figure(task.score, task.interval, shown(task)), *guesses]))
+    guessable = any(len(figures) > 1 for _, figures in rows)
+    legend = [*short_names([results]), "Chance", "Best shortcut"] if guessable else []
+    return IntervalPlot("Score by task", _SCORE, rows, legend)
+
+
+def _by_length(results: Results) -> Iterator[Plot]:
+    """A plot for each scenario, so that the lines stay few enough to tell apart."""
+    for scenario in dict.fromkeys(task.scenario for task in results.tasks.values()):
+        tasks = {name: t.by_length for name, t in results.tasks.items() if t.scenario == scenario}
+        bands = sorted({band.under_tokens for own in tasks.values() for band in own})
+        series = [
+            Series(
+                name,
+                [Point(bands.index(b.under_tokens), b.score, y_interval=b.interval) for b in own],
+                line=True,
+            )
+            for name, own in tasks.items()
+        ]
+        if len(bands) > 1:
+            across = Axis("Prompt tokens", ticks=evenly(map(band_name, bands)))
+            subject = series[0].name if len(series) == 1 else scenario
+            title = "Score by prompt length" + (f": {subject}" if subject else "")
+            yield Plot(title, across, _SCORE, series)
+
+
+def named_averages(results: Results) -> dict[str, Average]:
+    overall = {"all tasks": results.overall} if results.overall and len(results.tasks) > 1 else {}
+    groups = results.scenarios | results.skills | overall
+    return {f"{name} (partial)" if each.partial else name: each for name, each in groups.items()}
+
+
+def short_names(checkpoints: Sequence[Results]) -> list[str]:
+    """The models' names, without the folders that all have in common."""
+    names = [each.model.rstrip("/") for each in checkpoints]
+    starts = (found.end() for found in re.finditer(r"^\w+:|/", names[0]))
+    shared = (at for at in starts if all(name.startswith(names[0][:at]) for name in names))
+    start = max(shared, default=0)
+    return [name[start:] for name in names]
+
+
+def band_name(under_tokens: int) -> str:
+    top = under_tokens // 1024
+    return f"<{top}k" if under_tokens == SHORTEST_BAND else f"{top // 2}\N{EN DASH}{top}k"
+
+
+def shown(figure: Score | Average | None) -> str:
+    return with_interval(figure.score, figure.interval) if figure else NOTHING
