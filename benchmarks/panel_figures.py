@@ -8,14 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from misstep.evaluation.answer_key import AnswerKey
-from misstep.evaluation.best_of_n import select
-from misstep.evaluation.selection_tables import selection_tables
-from misstep.metrics.corrected_rate import corrected_rate
+from misstep.evaluation.best_of_n import select, selection_tables
+from misstep.evaluation.error_rate import corrected_rate
+from misstep.evaluation.inputs import AnswerKey
 from misstep.pages.tables import print_tables
-from misstep.panels.evaluation import Evaluator
-from misstep.panels.making import PanelOptions
-from misstep.panels.tables import evaluation_tables
+from misstep.panels.evaluation import Evaluator, evaluation_tables
+from misstep.panels.fitting import PanelOptions
 from misstep.readers.labels import read_labels
 from misstep.readers.predictions import Recorded, read_judges
 

@@ -137,9 +137,9 @@ def score(
     `verdicts` is a path, a list of paths, what `grade` returned, or a dict of those by the judge's
     name. `labels` is a path, such as a review folder, or labelled runs.
     """
-    from misstep.evaluation.scoring import ScoreOptions, score_against
-    from misstep.labelling.truth import read_truth, truth_of
-    from misstep.labelling.versions import drop_changed
+    from misstep.evaluation.inputs import ScoreOptions
+    from misstep.evaluation.scoring import score_against
+    from misstep.labelling.truth import drop_changed, read_truth, truth_of
 
     options = ScoreOptions(
         only_predicted=only_predicted, threshold=threshold, tune_on=tune_on, seed=seed

@@ -6,7 +6,7 @@ from typer import Typer
 from typer.testing import CliRunner
 
 import misstep
-from misstep.cli import agree, compare, estimate, labels, score, select
+from misstep.cli import evaluation, labels
 from misstep.labelling.records import Choice, Labelling, Settlement, StepLabel
 from misstep.labelling.store import ReviewStore
 from misstep.readers import parse_run
@@ -17,7 +17,13 @@ STEPS = (1, 3, 5)
 # Not the real root, which would take over this process's logging.
 COMMANDS = Typer()
 COMMANDS.add_typer(labels.app, name="labels")
-for command in (agree.agree, compare.compare, estimate.estimate, score.score, select.select):
+for command in (
+    labels.agree,
+    evaluation.compare,
+    evaluation.estimate,
+    evaluation.score,
+    evaluation.select,
+):
     COMMANDS.command()(command)
 
 

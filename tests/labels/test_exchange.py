@@ -1,11 +1,10 @@
 import pytest
 
 import misstep
-from misstep.labelling.export import exported, labels_of
-from misstep.labelling.importing import import_labels
-from misstep.labelling.records import StepLabel
+from misstep.labelling.exchange import exported, import_labels, labels_of
+from misstep.labelling.records import StepLabel, run_digest
 from misstep.labelling.sources import Source
-from misstep.labelling.store import ReviewStore, run_digest
+from misstep.labelling.store import ReviewStore
 from misstep.readers import parse_run
 from tests.labels.reviews import as_json, grade, labelling, output, review, run
 from tests.support import cli, parse_jsonl, read_jsonl, write_jsonl

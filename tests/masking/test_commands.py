@@ -7,8 +7,7 @@ import pytest
 
 import misstep
 from misstep.core import jsonio
-from misstep.panels.file import Member, Panel
-from misstep.panels.rules import MeanVote
+from misstep.panels.panel import MeanVote, Member, Panel
 from tests.llm.support import approve
 from tests.loopback import Loopback, Reply
 from tests.masking.keys import KEY, KEYS, MASK, leaks, noise, readable

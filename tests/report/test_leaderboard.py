@@ -8,9 +8,9 @@ import pytest
 from playwright.sync_api import expect
 
 from misstep.core.verdict import Finding, Verdict
-from misstep.evaluation.answer_key import AnswerKey
+from misstep.evaluation.inputs import AnswerKey, ScoreOptions
 from misstep.evaluation.leaderboard import write_leaderboard
-from misstep.evaluation.scoring import ScoreOptions, score_judges
+from misstep.evaluation.scoring import score_judges
 from misstep.readers import parse_run
 from misstep.readers.predictions import Recorded
 from tests.report.scenes import NASTY

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from misstep.metrics.corrected_rate import corrected_rate
-from misstep.metrics.selection import chance_of_success
+from misstep.evaluation.best_of_n import chance_of_success
+from misstep.evaluation.error_rate import corrected_rate
 from tests.support import cli, read_jsonl, say, write_jsonl
 
 

@@ -9,12 +9,10 @@ from typing import Annotated
 import typer
 
 from misstep.cli import (
-    agree,
     bench,
-    compare,
     convert,
     data,
-    estimate,
+    evaluation,
     export,
     grade,
     guard,
@@ -24,8 +22,6 @@ from misstep.cli import (
     publish,
     review,
     rollout,
-    score,
-    select,
     train,
 )
 from misstep.cli.config import configure
@@ -43,17 +39,17 @@ app = typer.Typer(
 app.command()(grade.grade)
 app.command()(convert.convert)
 app.command()(review.review)
-app.command()(agree.agree)
+app.command()(labels.agree)
 app.add_typer(labels.app, name="labels")
-app.command()(score.score)
-app.command()(compare.compare)
+app.command()(evaluation.score)
+app.command()(evaluation.compare)
 app.add_typer(panel.app, name="panel")
 app.command()(rollout.rollout)
-app.command()(select.select)
+app.command()(evaluation.select)
 app.command()(export.export)
 app.command()(train.train)
 app.command()(publish.publish)
-app.command()(estimate.estimate)
+app.command()(evaluation.estimate)
 app.command()(bench.bench)
 app.add_typer(guard.app, name="guard")
 app.add_typer(probe.app, name="probe")

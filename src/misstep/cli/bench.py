@@ -50,8 +50,8 @@ def bench(
     The same command finishes a stopped run, and a larger --limit extends it.
     Exit status: 0 done, 2 unusable input or service, 3 some records were skipped or left unscored.
     """
+    from misstep.cli.evaluation import show_scorecard
     from misstep.cli.judging import load_folder, print_estimate, warn_of_idle_flags
-    from misstep.cli.scorecard import show_scorecard
     from misstep.evaluation.bench import (
         SCORES,
         check_scoring,
@@ -61,7 +61,7 @@ def bench(
         write_scores,
     )
     from misstep.evaluation.cases import load_cases
-    from misstep.evaluation.scoring import ScoreOptions
+    from misstep.evaluation.inputs import ScoreOptions
     from misstep.evaluation.setting import describe
     from misstep.evaluation.suites import suite_named
     from misstep.grading.folder import REPORT, VERDICTS, RunFolder

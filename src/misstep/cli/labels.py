@@ -6,7 +6,7 @@ import typer
 from typer import Argument, Option
 
 from misstep.cli import flags
-from misstep.cli.output import Exit, save, spare_inputs, tell
+from misstep.cli.output import Exit, print_json, save, spare_inputs, tell
 from misstep.core import jsonio
 
 app = typer.Typer(no_args_is_help=True, help="Move labels out of a review, or into one.")
@@ -28,7 +28,7 @@ def export(
     random_only: flags.RandomOnly = None,
 ) -> None:
     """Write a review's labels in AgentProcessBench's form."""
-    from misstep.labelling.export import exported, labels_of
+    from misstep.labelling.exchange import exported, labels_of
 
     spare_inputs([*folder.glob("*.sqlite*"), folder], [out])
     truth = labels_of(folder, labeller)
@@ -59,7 +59,7 @@ def import_(
 ) -> None:
     """Add one labeller's labels to a review. Nothing that is there is overwritten."""
     from misstep.cli.reading import Skips
-    from misstep.labelling.importing import import_labels
+    from misstep.labelling.exchange import import_labels
 
     skips = Skips()
     done = import_labels(paths, into, labeller, by.value if by else None, skips)
@@ -73,4 +73,32 @@ def import_(
     for what, count in remarks.items():
         if count:
             print(f"{what}: {count:,}")
+    raise typer.Exit(Exit.INCOMPLETE if skips.count else Exit.DONE)
+
+
+def agree(
+    sources: Annotated[
+        list[str],
+        Argument(
+            metavar="SOURCE",
+            help="A review folder, in which each labeller is a rater; or one rater's labels or "
+            "verdicts, as a file or a folder. NAME=PATH names one.",
+        ),
+    ],
+    *,
+    seed: flags.Seed = 0,
+    json: flags.Json = False,
+) -> None:
+    """Measure how far labellers or judges agree."""
+    from misstep.cli.reading import Skips
+    from misstep.labelling.agreement import agreement_tables, measure_agreement
+    from misstep.labelling.raters import read_raters
+    from misstep.pages.tables import print_tables
+
+    skips = Skips()
+    result = measure_agreement(read_raters(sources, skips), seed)
+    if json:
+        print_json(result)
+    else:
+        print_tables(agreement_tables(result), result.notes)
     raise typer.Exit(Exit.INCOMPLETE if skips.count else Exit.DONE)

@@ -50,8 +50,8 @@ def fit(
 ) -> None:
     """Learn a panel from labelled runs. With no labels, it takes the mean vote."""
     from misstep.cli.reading import read_recorded
-    from misstep.evaluation.answer_key import AnswerKey
-    from misstep.panels.making import PanelOptions, fit_panel, unlabelled_panel
+    from misstep.evaluation.inputs import AnswerKey
+    from misstep.panels.fitting import PanelOptions, fit_panel, unlabelled_panel
 
     spare_inputs([*verdicts, *(labels or ())], [out])
     options = PanelOptions(
@@ -79,8 +79,7 @@ def apply(
     """Combine the recorded verdicts of a panel's members."""
     from misstep.cli.reading import read_recorded
     from misstep.grading.folder import VERDICTS, write_loose_verdicts
-    from misstep.panels.applying import apply_panel, seen_in_training
-    from misstep.panels.file import Panel
+    from misstep.panels.panel import Panel, apply_panel, seen_in_training
 
     spare_inputs(verdicts, [out / VERDICTS])
     panel = Panel.load(file)
@@ -117,13 +116,12 @@ def evaluate(
 ) -> None:
     """Measure a panel on tasks that it was not fitted on."""
     from misstep.cli.reading import read_recorded
-    from misstep.evaluation.answer_key import AnswerKey
+    from misstep.evaluation.inputs import AnswerKey
     from misstep.grading.folder import VERDICTS, write_loose_verdicts
     from misstep.pages.plots import write_page
     from misstep.pages.tables import print_tables
-    from misstep.panels.evaluation import Evaluator
-    from misstep.panels.making import PanelOptions
-    from misstep.panels.tables import evaluation_plots, evaluation_tables
+    from misstep.panels.evaluation import Evaluator, evaluation_plots, evaluation_tables
+    from misstep.panels.fitting import PanelOptions
 
     spare_inputs([*verdicts, *labels], [html, out and out / VERDICTS])
     options = PanelOptions(objective=objective.value, cheap=cheap or (), seed=seed)

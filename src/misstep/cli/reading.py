@@ -54,8 +54,7 @@ def read_recorded(
 def read_labelled(
     verdicts: list[str], labels: list[Path], random_only: bool | None, need: "Need" = "first_error"
 ) -> "tuple[list[Recorded], Truth, int]":
-    from misstep.labelling.truth import read_truth
-    from misstep.labelling.versions import drop_changed
+    from misstep.labelling.truth import drop_changed, read_truth
 
     skips = Skips()
     truth = read_truth(labels, skips, need)

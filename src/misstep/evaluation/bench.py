@@ -9,10 +9,9 @@ from misstep.core import jsonio
 from misstep.core.errors import MisstepError
 from misstep.core.files import replacing
 from misstep.core.verdict import Verdict
-from misstep.evaluation.answer_key import AnswerKey
 from misstep.evaluation.cases import Cases
-from misstep.evaluation.scorecard import Scorecard
-from misstep.evaluation.scoring import Scored, ScoreOptions, score_judges
+from misstep.evaluation.inputs import AnswerKey, ScoreOptions
+from misstep.evaluation.scoring import Scorecard, Scored, score_judges
 from misstep.evaluation.setting import Setting
 from misstep.evaluation.suites import Suite
 from misstep.judges.base import JudgeOptions

@@ -1,7 +1,9 @@
 """Pick one rollout for each task, and measure the ways of picking against labels."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import groupby
 
 from msgspec import Struct
 
@@ -10,13 +12,22 @@ from misstep.core.errors import MisstepError
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Verdict
 from misstep.metrics.bootstrap import Interval, estimate, ratio, resample
-from misstep.metrics.selection import STRATEGIES, Rank, applies, chance_of_success, rank
+from misstep.pages.plots import Axis, Plot, Point, Series
+from misstep.pages.tables import Table, percent, with_interval
+from misstep.pages.wording import count
 from misstep.readers.predictions import Recorded
+
+Rank = tuple[float, ...]
+"""Higher is better."""
+
+_UNRANKED: Rank = (-math.inf,)
 
 SELECTION_FORMAT = 1
 ORACLE = "oracle"
 
 _EVERY_N_UP_TO = 8
+
+_PICKS_SHOWN = 10
 
 
 class Accuracy(Struct):
@@ -127,3 +138,110 @@ def _accuracy(
     rows = ((task, (chance_of_success(own, most), 1)) for task, own in ranked.items())
     found = estimate(ratio(*resample(rows, seed)))
     return Accuracy(found.value, found.interval, by_n)
+
+
+def chance_of_success(rollouts: Sequence[tuple[Rank, bool]], drawn: int) -> float:
+    """That the best of `drawn` random rollouts succeeds: exact over all draws and all ties."""
+    drawn = min(drawn, len(rollouts))
+    chance, below = 0.0, 0
+    for _, group in groupby(sorted(rollouts), key=lambda rollout: rollout[0]):
+        successes = [success for _, success in group]
+        draws_it_tops = math.comb(below + len(successes), drawn) - math.comb(below, drawn)
+        chance += draws_it_tops / math.comb(len(rollouts), drawn) * sum(successes) / len(successes)
+        below += len(successes)
+    return chance
+
+
+def rank(strategy: str, verdict: Verdict) -> Rank:
+    """An unscored rollout comes last, except at random, which uses no judge."""
+    if verdict.status != "done" and strategy != "random":
+        return _UNRANKED
+    return STRATEGIES[strategy](verdict) or _UNRANKED
+
+
+def applies(strategy: str, verdicts: Sequence[Verdict]) -> bool:
+    return any(STRATEGIES[strategy](verdict) for verdict in verdicts)
+
+
+def _good_steps(verdict: Verdict) -> int:
+    return sum(label == 1 for label in verdict.step_labels.values())
+
+
+def _good_share(verdict: Verdict) -> float:
+    return _good_steps(verdict) / max(len(verdict.step_labels), 1)
+
+
+def _outcome(verdict: Verdict) -> Rank | None:
+    return None if verdict.final_label is None else (verdict.final_label,)
+
+
+def _chances_of_no_error(verdict: Verdict) -> list[float]:
+    given = (finding.probabilities for finding in verdict.steps.values())
+    return [1 - chances.get(-1, 0.0) for chances in given if chances]
+
+
+def _weakest_step(verdict: Verdict) -> Rank | None:
+    chances = _chances_of_no_error(verdict)
+    return (min(chances),) if chances else None
+
+
+def _all_steps(verdict: Verdict) -> Rank | None:
+    # In logarithms, since a long run's product is too small for a float.
+    chances = _chances_of_no_error(verdict)
+    return (math.fsum(math.log(max(each, 1e-12)) for each in chances),) if chances else None
+
+
+def _success(verdict: Verdict) -> Rank | None:
+    return (verdict.final_probabilities.get(1, 0.0),) if verdict.final_probabilities else None
+
+
+# Each gives None for a verdict that lacks what it needs.
+STRATEGIES: dict[str, Callable[[Verdict], Rank | None]] = {
+    "random": lambda verdict: (0,),
+    "outcome": _outcome,
+    "positive-count": lambda verdict: (_good_steps(verdict),),
+    "positive-ratio": lambda verdict: (_good_share(verdict),),
+    "two-stage": lambda verdict: (verdict.final_label or 0, _good_share(verdict)),
+    "min-probability": _weakest_step,
+    "product-probability": _all_steps,
+    "success-probability": _success,
+}
+
+
+def selection_tables(result: Selection) -> list[Table]:
+    picks = [list(pick) for pick in result.picks.items()]
+    rest = len(picks) - _PICKS_SHOWN
+    note = f"And {rest:,} more; --json lists all." if rest > 0 else ""
+    title = f"Picks for {count(result.tasks, 'task')}, by {result.strategy}"
+    tables = [Table(title, ["Task", "Rollout"], picks[:_PICKS_SHOWN], text_columns=2, note=note)]
+    if result.labelled_tasks:
+        sizes = list(result.strategies["random"].by_n)
+        rows = [
+            [name, with_interval(each.accuracy, each.interval), *map(percent, each.by_n.values())]
+            for name, each in result.strategies.items()
+        ]
+        header = ["Strategy", "Accuracy", *(f"N={size}" for size in sizes)]
+        note = "In per cent, with ties averaged, and 95% intervals by a bootstrap over tasks."
+        tables.append(Table("How often the pick is a success", header, rows, note=note))
+    return tables
+
+
+def selection_notes(result: Selection) -> list[str]:
+    unlabelled = result.tasks - result.labelled_tasks if "oracle" in result.strategies else 0
+    counts = {
+        "Tasks with one rollout, and so no choice": result.single_rollout_tasks,
+        "Unscored rollouts, which rank last": result.unscored_rollouts,
+        "Tasks with no scored rollout, picked at random": result.unscored_tasks,
+        "Tasks left out of the accuracy, for a rollout with no labelled outcome": unlabelled,
+    }
+    return [f"{what}: {number:,}." for what, number in counts.items() if number]
+
+
+def selection_plots(result: Selection) -> list[Plot]:
+    series = [
+        Series(name, [Point(size, accuracy) for size, accuracy in each.by_n.items()], line=True)
+        for name, each in result.strategies.items()
+    ]
+    sizes = {float(size): str(size) for size in result.strategies["random"].by_n}
+    plot = Plot("Best of N", Axis("Rollouts", ticks=sizes), Axis("Accuracy", percent=True), series)
+    return [plot] if result.labelled_tasks else []

@@ -13,7 +13,7 @@ from misstep.core.trajectory import Trajectory
 from misstep.datasets import fetch, sha256_of
 from misstep.evaluation.published import SUBSETS
 from misstep.evaluation.suites import SUITES, Suite
-from misstep.metrics.pairs import NO_SUBSET
+from misstep.metrics.protocols import NO_SUBSET
 from misstep.readers.files import InputFile, find_files
 from misstep.readers.ids import UniqueIds
 from misstep.readers.scan import Formats, Scan, Skipped

@@ -1,23 +1,25 @@
 """Two judges on the same labels, or two versions of an agent on the same tasks."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Literal
 
 import numpy as np
 from msgspec import Struct
 
+from misstep.core.categories import category_title
 from misstep.core.errors import MisstepError
 from misstep.core.labels import SIGNS
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Verdict
-from misstep.evaluation.answer_key import AnswerKey
-from misstep.evaluation.scoring import ScoreOptions, join, joining_notes, on_shared_runs
+from misstep.evaluation.inputs import AnswerKey, ScoreOptions, join, joining_notes, on_shared_runs
+from misstep.evaluation.score_tables import difference_text
 from misstep.metrics.bootstrap import Difference, difference, ratio, resample
 from misstep.metrics.error_analysis import confusion_counts
 from misstep.metrics.origins import find_origins
-from misstep.metrics.pairs import Pair
-from misstep.metrics.protocols import EVERY_STEP
+from misstep.metrics.protocols import EVERY_STEP, METRIC_TITLES, Pair
+from misstep.pages import wording
+from misstep.pages.tables import Table, percent
 from misstep.readers.predictions import Recorded
 
 COMPARISON_FORMAT = 1
@@ -26,6 +28,14 @@ Conclusion = Literal["better", "worse", "mixed", "no clear difference"]
 
 # For an agent's figures: 1 where more is better, -1 where less is, and 0 for neither.
 _AGENT_DIRECTIONS = {"error_rate": -1, "irreversible_rate": -1, "success_rate": 1, "mean_steps": 0}
+
+_TITLES = METRIC_TITLES | {
+    "error_rate": "Runs with an error",
+    "irreversible_rate": "Runs with an irreversible error",
+    "success_rate": "Success, as judged",
+    "mean_steps": "Mean steps",
+}
+_CHANGES_AT_EACH_END = 6
 
 
 class Change(Struct):
@@ -105,6 +115,16 @@ def _compare_judges(
     )
 
 
+def _mistakes(pairs: Sequence[Pair], every_step: bool) -> dict[str, float]:
+    calls = Counter(pair.first_error_call for pair in pairs)
+    kinds = {f"first error {call}": calls[call] for call in ("early", "late", "missed", "invented")}
+    kinds["run unscored"] = calls["unscored"]
+    for (truth, given), count in confusion_counts(pairs).items() if every_step else ():
+        if given is not None and given != truth:
+            kinds[f"{SIGNS[truth]} called {SIGNS[given]}"] = count
+    return {kind: count / len(pairs) for kind, count in kinds.items()}
+
+
 def _compare_agents(first: Recorded, second: Recorded, seed: int) -> Comparison:
     """Each task counts once, however many rollouts it has."""
     sides = [list(judge.verdicts.values()) for judge in (first, second)]
@@ -161,18 +181,6 @@ def _figures(verdict: Verdict) -> list[float]:
     ]
 
 
-def _task_means(rows: Iterable[tuple[str, Sequence[float]]]) -> dict[str, np.ndarray]:
-    """NaN marks a figure that a run lacks, and stays only if all of a task's runs lack it."""
-    grouped: dict[str, list[Sequence[float]]] = {}
-    for task, row in rows:
-        grouped.setdefault(task, []).append(row)
-    tables = {task: np.array(own, dtype=float) for task, own in grouped.items()}
-    return {
-        task: ratio(np.nansum(table, axis=0), np.isfinite(table).sum(axis=0))
-        for task, table in tables.items()
-    }
-
-
 def _paired(
     before: Mapping[str, np.ndarray], after: Mapping[str, np.ndarray], seed: int
 ) -> dict[str, Difference]:
@@ -187,37 +195,6 @@ def _paired(
             changed = sum(not np.isclose(row[0], row[1]) for _, row in rows)
             differences[name] = difference(ratio(one, count), ratio(other, count), changed)
     return differences
-
-
-def _conclude(differences: Mapping[str, Difference], directions: Mapping[str, int]) -> Conclusion:
-    gains = {
-        (each.difference or 0) * directions[name] > 0
-        for name, each in differences.items()
-        if each.clear and directions.get(name)
-    }
-    if len(gains) == 1:
-        return "better" if True in gains else "worse"
-    return "mixed" if gains else "no clear difference"
-
-
-def _changes(before: Mapping[str, float], after: Mapping[str, float]) -> list[Change]:
-    """What differs, the greatest rise first."""
-    changes = [
-        Change(name, float(before.get(name, 0)), float(after.get(name, 0)))
-        for name in sorted(before.keys() | after.keys())
-    ]
-    differing = [each for each in changes if not np.isclose(each.first, each.second)]
-    return sorted(differing, key=lambda each: each.first - each.second)
-
-
-def _mistakes(pairs: Sequence[Pair], every_step: bool) -> dict[str, float]:
-    calls = Counter(pair.first_error_call for pair in pairs)
-    kinds = {f"first error {call}": calls[call] for call in ("early", "late", "missed", "invented")}
-    kinds["run unscored"] = calls["unscored"]
-    for (truth, given), count in confusion_counts(pairs).items() if every_step else ():
-        if given is not None and given != truth:
-            kinds[f"{SIGNS[truth]} called {SIGNS[given]}"] = count
-    return {kind: count / len(pairs) for kind, count in kinds.items()}
 
 
 def _origins(verdicts: Sequence[Verdict]) -> dict[str, float]:
@@ -241,3 +218,102 @@ def _agent_notes(sides: Sequence[Sequence[Verdict]], unshared_tasks: int) -> lis
             "difference may be theirs and not the agents'. To compare judges, give --labels."
         )
     return notes
+
+
+def _task_means(rows: Iterable[tuple[str, Sequence[float]]]) -> dict[str, np.ndarray]:
+    """NaN marks a figure that a run lacks, and stays only if all of a task's runs lack it."""
+    grouped: dict[str, list[Sequence[float]]] = {}
+    for task, row in rows:
+        grouped.setdefault(task, []).append(row)
+    tables = {task: np.array(own, dtype=float) for task, own in grouped.items()}
+    return {
+        task: ratio(np.nansum(table, axis=0), np.isfinite(table).sum(axis=0))
+        for task, table in tables.items()
+    }
+
+
+def _conclude(differences: Mapping[str, Difference], directions: Mapping[str, int]) -> Conclusion:
+    gains = {
+        (each.difference or 0) * directions[name] > 0
+        for name, each in differences.items()
+        if each.clear and directions.get(name)
+    }
+    if len(gains) == 1:
+        return "better" if True in gains else "worse"
+    return "mixed" if gains else "no clear difference"
+
+
+def _changes(before: Mapping[str, float], after: Mapping[str, float]) -> list[Change]:
+    """What differs, the greatest rise first."""
+    changes = [
+        Change(name, float(before.get(name, 0)), float(after.get(name, 0)))
+        for name in sorted(before.keys() | after.keys())
+    ]
+    differing = [each for each in changes if not np.isclose(each.first, each.second)]
+    return sorted(differing, key=lambda each: each.first - each.second)
+
+
+def comparison_tables(result: Comparison) -> list[Table]:
+    names = [result.first, result.second]
+    judges = result.compares == "judges"
+    overall = Table(
+        _conclusion_text(result).removesuffix("."),
+        ["", *names, "Difference", "Clear"],
+        [
+            _figure_row(name, change)
+            for name, change in result.differences.items()
+            if change.difference is not None
+        ]
+        + [["Runs unscored or missing", *(f"{runs:,}" for runs in result.unscored), "", ""]],
+        note="Rates in per cent, with 95% intervals by a paired bootstrap over tasks.",
+    )
+    what = "share labelled rightly" if judges else "share of runs with an error"
+    tasks = f"{wording.count(len(result.changed_tasks), 'task')} changed, the worst first: {what}"
+    kinds = "Mistakes in 100 runs" if judges else "Origins: share of runs"
+    tables = [
+        overall,
+        _changes_table(tasks, ["Task", *names], result.changed_tasks, str),
+        _changes_table(kinds, ["Kind", *names], result.error_kinds, category_title),
+    ]
+    return [table for table in tables if table.rows]
+
+
+def _conclusion_text(result: Comparison) -> str:
+    first, second = result.first, result.second
+    finding = {
+        "better": f"{second} is better than {first}",
+        "worse": f"{second} is worse than {first}",
+        "mixed": f"{second} is better than {first} on some figures and worse on others",
+    }.get(result.conclusion, f"There is no clear difference between {first} and {second}")
+    return f"{finding}, on {wording.count(result.tasks, 'task')}."
+
+
+def _figure_row(name: str, change: Difference) -> list[str]:
+    if name == "mean_steps":
+        ends = change.interval and f" [{change.interval[0]:+.1f}, {change.interval[1]:+.1f}]"
+        cells = [
+            f"{change.first:.1f}",
+            f"{change.second:.1f}",
+            f"{change.difference:+.1f}{ends or ''}",
+        ]
+    else:
+        cells = [percent(change.first), percent(change.second), difference_text(change)]
+    return [_TITLES[name], *cells, "yes" if change.clear else "no"]
+
+
+def _changes_table(
+    title: str, header: list[str], changes: Sequence[Change], name: Callable[[str], str]
+) -> Table:
+    end = _CHANGES_AT_EACH_END
+    hidden = len(changes) - 2 * end
+    rows = [
+        [
+            name(each.name),
+            percent(each.first),
+            percent(each.second),
+            percent(each.second - each.first, sign="+"),
+        ]
+        for each in ([*changes[:end], *changes[-end:]] if hidden > 0 else changes)
+    ]
+    note = f"{hidden:,} more lie between these; --json lists all." if hidden > 0 else ""
+    return Table(title, [*header, "Change"], rows, note=note)

@@ -1,29 +1,39 @@
-"""The HTML leaderboard: one offline file with the figures, the diagnoses and the disagreements."""
+"""The HTML leaderboard: one offline file with the figures, error analysis and disagreements."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec import Struct
+
+from misstep.core import jsonio
 from misstep.core.categories import CATEGORIES
 from misstep.core.files import replacing
-from misstep.evaluation.disagreements import AGREEING_CALLS, pack_disagreements
-from misstep.evaluation.error_tables import diagnosis_tables
+from misstep.core.trajectory import Trajectory
+from misstep.core.verdict import Finding, Verdict
+from misstep.evaluation.inputs import Joined
 from misstep.evaluation.leaderboard_plots import address, judge_plots, overview_plots
 from misstep.evaluation.score_tables import (
+    error_tables,
     leaderboard_tables,
     metric_names,
     ranked_judges,
     ranking,
     subset_names,
 )
-from misstep.evaluation.scorecard import Scorecard
-from misstep.evaluation.scoring import Scored
+from misstep.evaluation.scoring import Scorecard, Scored
 from misstep.masking import Masker, Masking
-from misstep.metrics.protocols import METRIC_TITLES, PROTOCOLS, Scores
-from misstep.pages import wording
+from misstep.metrics.protocols import METRIC_TITLES, PROTOCOLS, Pair, Scores
+from misstep.pages.packing import Texts, facts_of, pack, task_of, task_previews
 from misstep.pages.page import render_page
 from misstep.pages.plots import Axis, Figure, Scale, scale_for
 from misstep.pages.tables import percent
+from misstep.pages.wording import caveat, visible
 from misstep.readers.predictions import Recorded
+
+_AGREEING_CALLS = ("exact", "rightly_none")
+
+_NO_VERDICT = Verdict.unscored("The judge has no prediction for this run.")
 
 BUDGET = 32_000_000
 """Characters of transcripts that a page may hold before compression, and as many of reasons."""
@@ -48,6 +58,41 @@ class Board(NamedTuple):
     rows: list[Standing]
     scale: Scale
     baseline: float | None
+
+
+class DisputedRun(Struct, omit_defaults=True, rename="camel"):
+    id: str
+    subset: str
+    task: str
+    steps: list[int]
+    labels: Mapping[int, int]
+    first_error: int | None = None
+    outcome: int | None = None
+    has_text: bool = False
+    """The labels came with the run's messages, whether or not the page has room for them."""
+
+
+class Dissent(Struct, omit_defaults=True, rename="camel"):
+    """What a judge said of a run on which it differs from the labels."""
+
+    place: int
+    """The run's, among the disputed runs."""
+    call: str
+    labels: Mapping[int, int]
+    findings: dict[int, Finding] | None
+    """None where the page has no room for them."""
+    first_error: int | None = None
+    outcome: int | None = None
+    final_reason: str | None = None
+    error: str | None = None
+
+
+class Disagreements(NamedTuple):
+    """Each part is packed by itself, so that the page unpacks only what is on show."""
+
+    runs: str
+    transcripts: str
+    by_judge: dict[str, str]
 
 
 def write_leaderboard(
@@ -75,14 +120,14 @@ def write_leaderboard(
         metrics={metric: METRIC_TITLES[metric] for metric in metrics},
         boards=[_board(card, metric, subset) for metric in metrics for subset in ("", *subsets)],
         plots=overview_plots(card),
-        tables=leaderboard_tables(card) + diagnosis_tables(card),
-        disagreements=pack_disagreements(scored.joined, budget, Masker(mask)),
+        tables=leaderboard_tables(card) + error_tables(card),
+        disagreements=_pack_disagreements(scored.joined, budget, Masker(mask)),
         categories=[[name, category.title] for name, category in CATEGORIES.items()],
-        agreeing_calls=AGREEING_CALLS,
+        agreeing_calls=_AGREEING_CALLS,
         address=address,
         judge_plots=judge_plots,
         percent=percent,
-        visible=wording.visible,
+        visible=visible,
         caveats={each.judge.name: _caveat(each.judge) for each in scored.joined},
     )
     with replacing(path) as file:
@@ -91,7 +136,7 @@ def write_leaderboard(
 
 def _caveat(judge: Recorded) -> str | None:
     # Here a judge is named after its folder, and only its verdicts say what kind it is.
-    return wording.caveat(next(iter(judge.verdicts.values())).judge)
+    return caveat(next(iter(judge.verdicts.values())).judge)
 
 
 def _board(card: Scorecard, metric: str, subset: str) -> Board:
@@ -125,3 +170,74 @@ def _standings(card: Scorecard, metric: str, subset: str) -> list[Standing]:
         else row
         for row in rows
     ]
+
+
+def _pack_disagreements(judges: Sequence[Joined], budget: int, masker: Masker) -> Disagreements:
+    """Transcripts may take `budget` characters, and the judges share as many for their reasons."""
+    disputed = {
+        each.judge.name: [_masked(pair, masker) for pair in each.pairs if _is_disputed(pair)]
+        for each in judges
+    }
+    pairs = list({pair.truth.record_id: pair for own in disputed.values() for pair in own}.values())
+    places = {pair.truth.record_id: place for place, pair in enumerate(pairs)}
+    previews = task_previews([task_of(pair.truth) for pair in pairs])
+    return Disagreements(
+        pack([_run(pair, previews[task_of(pair.truth)]) for pair in pairs]),
+        _pack_transcripts([pair.truth for pair in pairs], budget),
+        {
+            name: _pack_dissents(own, places, budget // len(judges))
+            for name, own in disputed.items()
+        },
+    )
+
+
+def _is_disputed(pair: Pair) -> bool:
+    return pair.matches < len(pair.true_labels) or pair.first_error_call not in _AGREEING_CALLS
+
+
+def _masked(pair: Pair, masker: Masker) -> Pair:
+    truth, verdict = masker.pair(pair.truth, pair.verdict or _NO_VERDICT)
+    return Pair(truth, pair.verdict and verdict)
+
+
+def _run(pair: Pair, task: str) -> DisputedRun:
+    return DisputedRun(
+        # These two go into URLs, which cannot hold half a surrogate pair.
+        id=visible(pair.truth.record_id),
+        subset=visible(pair.subset),
+        task=task,
+        steps=sorted({*pair.truth.steps, *pair.true_labels}),
+        labels=pair.true_labels,
+        first_error=pair.true_error,
+        outcome=pair.truth.final_label,
+        has_text=bool(pair.truth.messages),
+    )
+
+
+def _pack_transcripts(runs: Sequence[Trajectory], budget: int) -> str:
+    texts = Texts()
+    conversations = [
+        texts.add(run) if run.messages and texts.size < budget else None for run in runs
+    ]
+    facts = list(map(facts_of, runs))
+    return pack({"texts": list(texts.places), "conversations": conversations, "facts": facts})
+
+
+def _pack_dissents(pairs: Sequence[Pair], places: Mapping[str, int], budget: int) -> str:
+    dissents = []
+    for pair in pairs:
+        verdict = pair.verdict or _NO_VERDICT
+        dissents.append(
+            Dissent(
+                places[pair.truth.record_id],
+                pair.first_error_call,
+                verdict.step_labels,
+                findings=verdict.steps if budget > 0 else None,
+                first_error=verdict.first_error,
+                outcome=verdict.final_label,
+                final_reason=verdict.final_reason if budget > 0 else None,
+                error=verdict.error,
+            )
+        )
+        budget -= len(jsonio.dumps(verdict.steps)) + len(verdict.final_reason or "")
+    return pack(dissents)

@@ -1,11 +1,10 @@
-"""A scorecard's diagnoses, as plots."""
+"""A scorecard's error analysis, as plots."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from urllib.parse import urlencode
 
-from misstep.evaluation.error_tables import difference_text
-from misstep.evaluation.score_tables import ranked_judges, subset_names
-from misstep.evaluation.scorecard import JudgeEntry, Scorecard
+from misstep.evaluation.score_tables import difference_text, ranked_judges, subset_names
+from misstep.evaluation.scoring import JudgeEntry, Scorecard
 from misstep.metrics.error_analysis import Slice
 from misstep.metrics.policies import Policy
 from misstep.metrics.protocols import EVERY_STEP, METRIC_TITLES, PROTOCOLS, Scores

@@ -1,55 +1,80 @@
-"""Score judges against labels, with baselines, intervals and diagnoses."""
+"""Score judges against labels, with baselines, intervals and error analysis."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
-from misstep.core.errors import MisstepError
-from misstep.core.step_scores import at_threshold, step_scores
+from msgspec import Struct
+
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Verdict
-from misstep.evaluation.answer_key import AnswerKey
+from misstep.evaluation.inputs import (
+    AnswerKey,
+    Joined,
+    ScoreOptions,
+    join,
+    joining_notes,
+    on_shared_runs,
+)
 from misstep.evaluation.published import SUBSETS, published
-from misstep.evaluation.scorecard import Entry, JudgeEntry, Scorecard, ThinkingEffect
-from misstep.labelling.truth import Truth
-from misstep.metrics.bootstrap import estimate
-from misstep.metrics.correlation import Correlation, correlate
-from misstep.metrics.error_analysis import diagnose
-from misstep.metrics.pairs import Pair
-from misstep.metrics.policies import policies, right_answers
-from misstep.metrics.protocols import EVERY_STEP, FIRST_ERROR, Protocol
-from misstep.metrics.threshold import best_threshold
+from misstep.labelling.truth import ReviewCounts, Truth
+from misstep.metrics.bootstrap import Difference, Estimate, estimate
+from misstep.metrics.error_analysis import ErrorAnalysis, analyse_errors
+from misstep.metrics.intervals import Correlation, correlate
+from misstep.metrics.policies import Policy, RightAnswers, policies, right_answers
+from misstep.metrics.protocols import EVERY_STEP, FIRST_ERROR, Pair, Protocol, Scores
 from misstep.readers.predictions import Recorded
+
+SCORECARD_FORMAT = 1
 
 _THINKING = re.compile(r"(?<![a-z])(?<!non-)(?<!no-)(thinking|reasoning)(?![a-z])")
 _VARIANT_WORDS = re.compile(r"\(.*?\)|(non?-?)?(thinking|reasoning)|instruct|[\W_]")
 
 
-@dataclass(frozen=True, kw_only=True)
-class ScoreOptions:
-    only_predicted: bool = False
-    """Leave out the labelled runs that a judge has no prediction for."""
+class Entry(Struct, kw_only=True, omit_defaults=True):
+    """A row of the leaderboard."""
+
+    name: str
+    overall: Scores
+    subsets: dict[str, Scores]
+
+
+class JudgeEntry(Entry, kw_only=True):
+    without_label: int
+    """Predictions that have no label, and so were left out."""
+    diagnosis: ErrorAnalysis
     threshold: float | None = None
-    """For judges that give step scores, in place of the one that they used."""
-    tune_on: str | None = None
-    """The subset on which each such judge's threshold is chosen."""
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        if self.threshold is not None and self.tune_on is not None:
-            raise MisstepError("give --threshold or --tune-on, not both")
-        if self.threshold is not None and not 0 <= self.threshold <= 1:
-            raise MisstepError(f"--threshold must be from 0 to 1, not {self.threshold}")
+    """For a judge that gives step scores."""
+    fall_off: Estimate | None = None
+    """On ProcessBench, F1 on the hardest subset minus F1 on the easiest."""
 
 
-class Joined(NamedTuple):
-    """A judge's verdicts beside the labels, as they are scored."""
+class ThinkingEffect(Struct):
+    plain: str
+    thinking: str
+    differences: dict[str, Difference]
 
-    judge: Recorded
-    pairs: list[Pair]
-    threshold: float | None
+
+class Scorecard(Struct, kw_only=True):
+    """As JSON, it is what `misstep score --json` prints."""
+
+    format: int = SCORECARD_FORMAT
+    protocol: str
+    seed: int
+    judges: list[JudgeEntry]
+    """In the order given."""
+    baselines: list[Entry]
+    published: list[Entry]
+    outcome_correlation: Correlation | None
+    """Between outcome accuracy and step accuracy, across judges."""
+    thinking: list[ThinkingEffect]
+    policies: list[Policy]
+    right_answers: dict[str, RightAnswers]
+    review: ReviewCounts | None = None
+    """For labels that came from a review."""
+    notes: list[str]
+    """All that a reader must know to read the figures rightly."""
 
 
 class Scored(NamedTuple):
@@ -92,33 +117,6 @@ def score_judges(judges: Sequence[Recorded], key: AnswerKey, options: ScoreOptio
     return Scored(card, joined)
 
 
-def join(judge: Recorded, key: AnswerKey, options: ScoreOptions) -> Joined:
-    pairs = key.pairs(judge, only_predicted=options.only_predicted)
-    threshold = options.threshold
-    wanted = threshold is not None or options.tune_on is not None
-    if not wanted or not any(map(step_scores, judge.verdicts.values())):
-        return Joined(judge, pairs, None)
-    if threshold is None:
-        threshold = best_threshold([pair for pair in pairs if pair.subset == options.tune_on])
-    if threshold is None:
-        subsets = ", ".join(dict.fromkeys(pair.subset for pair in pairs))
-        raise MisstepError(
-            f"--tune-on {options.tune_on}: {judge.name} needs scores for both faulty and clean "
-            f"runs there (the subsets are {subsets})"
-        )
-    pairs = [
-        Pair(each.truth, each.verdict and at_threshold(each.verdict, threshold)) for each in pairs
-    ]
-    return Joined(judge, pairs, threshold)
-
-
-def on_shared_runs(first: Joined, second: Joined) -> tuple[list[Pair], list[Pair]]:
-    ids = {pair.truth.record_id for pair in first.pairs}
-    theirs = [pair for pair in second.pairs if pair.truth.record_id in ids]
-    ids = {pair.truth.record_id for pair in theirs}
-    return [pair for pair in first.pairs if pair.truth.record_id in ids], theirs
-
-
 def _entry(joined: Joined, key: AnswerKey, seed: int) -> JudgeEntry:
     judge, pairs, threshold = joined
     overall, subsets = key.protocol.score(pairs, seed)
@@ -127,7 +125,7 @@ def _entry(joined: Joined, key: AnswerKey, seed: int) -> JudgeEntry:
         overall=overall,
         subsets=subsets,
         without_label=len(judge.verdicts) - sum(not pair.missing for pair in pairs),
-        diagnosis=diagnose(pairs),
+        diagnosis=analyse_errors(pairs),
         threshold=threshold,
     )
     easiest, *_, hardest = SUBSETS[FIRST_ERROR.name]
@@ -192,46 +190,3 @@ def _published_notes(runs: Sequence[Trajectory], sizes: dict[str, int]) -> Itera
             f"Published figures are for {sum(whole.values()):,} runs and these for "
             f"{len(runs):,}, so the two are not directly comparable."
         )
-
-
-def joining_notes(joined: Sequence[Joined], key: AnswerKey, options: ScoreOptions) -> Iterator[str]:
-    """What was left out, replaced or tuned on the way to the figures."""
-    pairs = [pair for each in joined for pair in each.pairs]
-    if any(pair.missing or pair.failed for pair in pairs):
-        yield (
-            "A missing or failed prediction misses every step. For FirstErrAcc it reads as “no "
-            "error”, as in the official scorer, which can be a hit."
-            if key.protocol is EVERY_STEP
-            else "A missing or failed prediction is a miss."
-        )
-    if any(pair.missing for pair in pairs):
-        yield "To leave out the runs that have no prediction, give --only-predicted."
-    if key.left_out:
-        yield f"Runs left out because they have no step labels: {key.left_out:,}."
-    about: dict[str, list[str]] = {}
-    for each in joined:
-        for remark in _remarks(each, key, options):
-            about.setdefault(remark, []).append(each.judge.name)
-    for remark, names in about.items():
-        who = "every judge" if len(names) == len(joined) > 1 else ", ".join(names)
-        yield f"For {who}: {remark}."
-    if options.tune_on and any(each.threshold is not None for each in joined):
-        yield (
-            f"Thresholds were tuned on {options.tune_on}, so the figures there are not held out, "
-            "nor wholly the overall ones."
-        )
-
-
-def _remarks(joined: Joined, key: AnswerKey, options: ScoreOptions) -> Iterator[str]:
-    judge, pairs, threshold = joined
-    predicted = sum(not pair.missing for pair in pairs)
-    counts = {
-        "labelled runs left out because they have no prediction": len(key.runs) - len(pairs),
-        "predictions left out because they have no label": len(judge.verdicts) - predicted,
-        "predictions replaced by a later one": judge.repeats,
-    }
-    yield from (f"{count:,} {what}" for what, count in counts.items() if count)
-    if any(p.first_error_call == "missed" and len(p.given_labels) < p.length for p in pairs):
-        yield "some predictions stop short, so an error counted as missed may have been found late"
-    if threshold is None and (options.threshold is not None or options.tune_on):
-        yield "no threshold applies, since there are no step scores"

@@ -13,9 +13,8 @@ from misstep.core.labels import Label
 from misstep.core.trajectory import Trajectory
 from misstep.guard.judging import Judging
 from misstep.guard.policy import IRREVERSIBLE, Decision, Proposal
-from misstep.labelling.store import run_digest
+from misstep.labelling.records import labelled_digest, run_digest
 from misstep.labelling.truth import Truth
-from misstep.labelling.versions import labelled_digest
 from misstep.pages.tables import NOTHING, Table, percent
 from misstep.pages.wording import one_line
 

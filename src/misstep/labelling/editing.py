@@ -1,6 +1,8 @@
-"""The rules for saving labels, and for who may see whose."""
+"""The rules for saving labels and for who may see whose, and each person's progress."""
 
-from typing import Annotated
+import threading
+from collections import defaultdict
+from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Struct
 from msgspec.structs import replace
@@ -8,9 +10,12 @@ from msgspec.structs import replace
 from misstep.core.errors import MisstepError
 from misstep.core.labels import Label
 from misstep.core.trajectory import Trajectory
-from misstep.labelling.consensus import finished_by_people
-from misstep.labelling.records import Choice, Labelling, Settlement, StepLabel
-from misstep.labelling.store import ReviewStore, Work, now, run_digest
+from misstep.labelling.consensus import consensus_of, finished_by_people
+from misstep.labelling.records import Choice, Labelling, Settlement, StepLabel, name_key, run_digest
+from misstep.labelling.store import ReviewStore, Work, now
+
+State = Literal["todo", "started", "finished", "disputed", "settled"]
+DONE: tuple[State, ...] = ("finished", "disputed", "settled")
 
 
 class ForbiddenError(MisstepError):
@@ -162,3 +167,40 @@ def _check_labelling(run: Trajectory, edit: LabellingEdit) -> None:
 def _check_steps(run: Trajectory, given: set[int]) -> None:
     if strays := given.difference(run.steps):
         raise MisstepError(f"message {min(strays)} is not a step of this run")
+
+
+class Standing(NamedTuple):
+    state: State
+    labels: dict[int, Label]
+    """The person's own."""
+
+
+class Standings:
+    """Where each run stands for a person, with nothing about runs that they have not finished.
+
+    Kept in memory, and brought up to date with what any process has saved since.
+    """
+
+    def __init__(self, store: ReviewStore) -> None:
+        self._store = store
+        self._position = 0
+        self._by_person: defaultdict[str, dict[str, Standing]] = defaultdict(dict)
+        self._lock = threading.Lock()
+
+    def of(self, person: str) -> dict[str, Standing]:
+        """By the run's digest."""
+        with self._lock:
+            position, changed = self._store.changes(self._position)
+            for digest in changed:
+                self._read(digest)
+            self._position = position
+            return dict(self._by_person.get(name_key(person), {}))
+
+    def _read(self, digest: str) -> None:
+        work = self._store.work(digest)
+        final = consensus_of(*work)
+        done: State = "disputed" if final.disputed else "settled" if final.settled else "finished"
+        for each in work.labellings:
+            if each.by == "person":
+                standing = Standing(done if each.finished else "started", each.labels)
+                self._by_person[name_key(each.labeller)][digest] = standing

@@ -10,12 +10,10 @@ from typing import NamedTuple
 from misstep.core.errors import MisstepError
 from misstep.core.labels import Label
 from misstep.core.trajectory import Trajectory
-from misstep.labelling.labelled import with_first_labels
-from misstep.labelling.names import name_key
-from misstep.labelling.provenance import Maker, labelled_by, provenance
+from misstep.labelling.consensus import with_first_labels
+from misstep.labelling.records import Maker, labelled_by, labelled_digest, name_key, provenance
 from misstep.labelling.store import ReviewStore
-from misstep.labelling.truth import review_folder
-from misstep.labelling.versions import judged_digests, labelled_digest
+from misstep.labelling.truth import judged_digests, review_folder
 from misstep.readers.labels import read_labels
 from misstep.readers.predictions import Recorded, name_and_path, read_judges
 from misstep.readers.scan import OnSkip, Skipped

@@ -1,14 +1,29 @@
-"""What a review stores about a run."""
+"""What a review records about a run: the labels, who made them, and which text they are about."""
 
+import unicodedata
 from typing import Literal, NamedTuple, Self
 
+import msgspec
 from msgspec import Struct
 
+from misstep.core import jsonio
+from misstep.core.errors import MisstepError, check_format
 from misstep.core.labels import Label
 from misstep.core.trajectory import Trajectory
 
 Sampling = Literal["random", "doubt", "disagreement", "chosen", "imported"]
 """How a run reached a labeller. Only the random ones can stand for all runs."""
+
+LONGEST_NAME = 80
+
+# Persian and Indian scripts need the two joiners. Other unseen characters only disguise a name.
+_JOINERS = "\u200c\u200d"
+
+LABELLED_BY = "labelled_by"
+PROVENANCE = "misstep_review"
+PROVENANCE_FORMAT = 1
+
+Maker = Literal["person", "model"]
 
 
 class StepLabel(Struct, kw_only=True):
@@ -25,7 +40,7 @@ class Labelling(Struct, kw_only=True):
     """One labeller's work on one run."""
 
     labeller: str
-    by: Literal["person", "model"] = "person"
+    by: Maker = "person"
     """A model's labels can be imported and compared, but never count as people's."""
     steps: dict[int, StepLabel] = {}
     outcome: Label | None = None
@@ -63,3 +78,82 @@ class Reviewed(NamedTuple):
     run: Trajectory
     labellings: list[Labelling]
     settlement: Settlement | None
+
+
+class StepProvenance(Struct, kw_only=True, omit_defaults=True):
+    cause: int | None = None
+    note: str = ""
+    suggested: bool = False
+    settled_by: str | None = None
+
+
+class Provenance(Struct, kw_only=True):
+    """Where a run's labels came from, as its `meta` and an exported file record it."""
+
+    format: int
+    digest: str
+    """Of the run's id and messages, so that labels alone still know which text they are about."""
+    labellers: list[str]
+    sampled: Sampling
+    suggested: bool
+    settled: bool = False
+    disputed_steps: list[int] = []
+    outcome_disputed: bool = False
+    outcome_suggested: bool = False
+    note: str = ""
+    steps: dict[int, StepProvenance] = {}
+    """Only those that have something to say."""
+
+
+def labelled_by(run: Trajectory) -> Maker | None:
+    """Who made a run's labels, or None if nobody said."""
+    if "judge" in run.meta and not run.messages:
+        return "model"
+    said = str(run.meta.get(LABELLED_BY)).strip().lower()
+    if said in ("person", "model"):
+        return "person" if said == "person" else "model"
+    # AgentProcessBench's predictions, or a verdict merged with its run.
+    is_verdict = "status" in run.meta and run.meta.keys() & {"annotator", "judge"}
+    return "model" if is_verdict else None
+
+
+def provenance(run: Trajectory) -> Provenance | None:
+    """None for labels that never passed through a review."""
+    given = run.meta.get(PROVENANCE)
+    if given is None:
+        return None
+    what = f"`{PROVENANCE}` of {run.record_id!r}"
+    try:
+        # A table holds it as text.
+        given = jsonio.loads(given) if isinstance(given, str) else given
+        version = given.get("format") if isinstance(given, dict) else None
+        check_format(what, msgspec.convert(version, int, strict=False), PROVENANCE_FORMAT)
+        return msgspec.convert(given, Provenance, strict=False, str_keys=True)
+    except (ValueError, msgspec.ValidationError) as error:
+        raise MisstepError(f"{what} is damaged ({error}): export the labels again") from None
+
+
+def run_digest(run: Trajectory) -> str:
+    """What labels are tied to, so that they never pass to other text under the same id."""
+    return jsonio.digest([run.record_id, run.for_judge().messages])[:32]
+
+
+def labelled_digest(run: Trajectory) -> str | None:
+    if run.messages:
+        return run_digest(run)
+    return found.digest if (found := provenance(run)) else None
+
+
+def clean_name(given: str) -> str:
+    """Spelt one way, so that one person is not taken for two."""
+    name = " ".join(unicodedata.normalize("NFKC", given).split())
+    if not 0 < len(name.strip(_JOINERS)) <= len(name) <= LONGEST_NAME:
+        raise MisstepError(f"a name needs 1 to {LONGEST_NAME} characters")
+    if not all(each.isprintable() or each in _JOINERS for each in name):
+        raise MisstepError("a name cannot hold control codes or unseen characters")
+    return name
+
+
+def name_key(name: str) -> str:
+    """Equal for names that differ only in case."""
+    return name.casefold()

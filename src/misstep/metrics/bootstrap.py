@@ -12,8 +12,6 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 RESAMPLES = 2000
-Z_95 = 1.959964
-"""For the intervals that come from a formula instead."""
 
 # However many tasks agree, fewer than this cannot pass a two-sided sign test at 5%.
 _FEWEST_CHANGED_TASKS = 6

@@ -1,19 +1,26 @@
-"""How one judge goes wrong."""
+"""How one judge goes wrong, and whether its probabilities mean what they say."""
 
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import chain, compress
 
+import numpy as np
 from msgspec import Struct
 
 from misstep.core.labels import LABELS
-from misstep.metrics.pairs import FIRST_ERROR_CALLS, Pair
+from misstep.core.verdict import NO_ERROR
+from misstep.metrics.protocols import FIRST_ERROR_CALLS, Pair
 
 NO_LABEL = "none"
 
 _LENGTHS = {"1 to 2": 2, "3 to 5": 5, "6 to 10": 10, "11 to 20": 20, "21 or more": float("inf")}
 _FIFTHS = ("first fifth", "second fifth", "middle fifth", "fourth fifth", "last fifth")
+
+_BINS = 15
+
+_Predictions = list[tuple[float, bool]]
+"""The probability that a judge gave each of its answers, and whether the answer was right."""
 
 
 class LabelScores(Struct):
@@ -31,7 +38,7 @@ class Slice(Struct):
     first_error_acc: float | None = None
 
 
-class Diagnosis(Struct, kw_only=True):
+class ErrorAnalysis(Struct, kw_only=True):
     confusion: dict[int, dict[str, int]]
     """Steps by their true label, then by the label given."""
     labels: dict[int, LabelScores]
@@ -49,17 +56,21 @@ class Diagnosis(Struct, kw_only=True):
     """Steps by where they stand in their run. First errors by where the true one does."""
 
 
-def share(part: float, whole: float) -> float | None:
-    return part / whole if whole else None
+class Calibration(Struct):
+    """Expected calibration error: how far confidence is from accuracy, over 15 equal bins."""
+
+    steps: float | None
+    first_error: float | None
+    outcome: float | None
 
 
-def confusion_counts(pairs: Sequence[Pair]) -> Counter[tuple[int, int | None]]:
-    truths = chain.from_iterable(pair.true_labels.values() for pair in pairs)
-    given = chain.from_iterable(pair.given_in_order for pair in pairs)
-    return Counter(zip(truths, given, strict=True))
+class Coverage(Struct):
+    share: float
+    """Of the steps, the most confident first."""
+    accuracy: float
 
 
-def diagnose(pairs: Sequence[Pair]) -> Diagnosis:
+def analyse_errors(pairs: Sequence[Pair]) -> ErrorAnalysis:
     """Here a run with no usable prediction is never a hit, whatever the protocol allows."""
     counts = confusion_counts(pairs)
     true = {label: sum(counts[label, given] for given in (*LABELS, None)) for label in LABELS}
@@ -75,7 +86,7 @@ def diagnose(pairs: Sequence[Pair]) -> Diagnosis:
     }
     f1s = [scores.f1 or 0.0 for scores in labels.values() if scores.support]
     calls = Counter(pair.first_error_call for pair in pairs)
-    return Diagnosis(
+    return ErrorAnalysis(
         confusion={
             truth: {str(label): counts[truth, label] for label in LABELS}
             | {NO_LABEL: counts[truth, None]}
@@ -91,6 +102,16 @@ def diagnose(pairs: Sequence[Pair]) -> Diagnosis:
         by_length=_by_length(pairs),
         by_position=_by_position(pairs),
     )
+
+
+def confusion_counts(pairs: Sequence[Pair]) -> Counter[tuple[int, int | None]]:
+    truths = chain.from_iterable(pair.true_labels.values() for pair in pairs)
+    given = chain.from_iterable(pair.given_in_order for pair in pairs)
+    return Counter(zip(truths, given, strict=True))
+
+
+def share(part: float, whole: float) -> float | None:
+    return part / whole if whole else None
 
 
 def _by_length(pairs: Sequence[Pair]) -> dict[str, Slice]:
@@ -133,3 +154,43 @@ def _by_position(pairs: Sequence[Pair]) -> dict[str, Slice]:
 def _fifths(steps: int, length: int) -> tuple[str, ...]:
     """Where each of a run's first `steps` steps stands in it."""
     return tuple(_FIFTHS[int((order + 0.5) / length * len(_FIFTHS))] for order in range(steps))
+
+
+def calibration(pairs: Sequence[Pair]) -> Calibration:
+    first_errors: _Predictions = []
+    outcomes: _Predictions = []
+    for pair in pairs:
+        verdict, truth = pair.verdict, pair.truth.final_label
+        if verdict and verdict.first_error_probabilities:
+            place = NO_ERROR if pair.given_error is None else str(pair.given_error)
+            chance = verdict.first_error_probabilities[place]
+            first_errors.append((chance, pair.given_error == pair.true_error))
+        if verdict and verdict.final_probabilities and None not in (truth, verdict.final_label):
+            chance = verdict.final_probabilities[verdict.final_label or 0]
+            outcomes.append((chance, verdict.final_label == truth))
+    return Calibration(*map(_expected_error, (_step_predictions(pairs), first_errors, outcomes)))
+
+
+def coverage(pairs: Sequence[Pair]) -> list[Coverage]:
+    """Accuracy on the most confident tenth of the steps that have probabilities, two tenths, …"""
+    right = [hit for _, hit in sorted(_step_predictions(pairs), key=lambda each: -each[0])]
+    kept = {tenths / 10: right[: round(len(right) * tenths / 10)] for tenths in range(1, 11)}
+    return [Coverage(share, sum(hits) / len(hits)) for share, hits in kept.items() if hits]
+
+
+def _step_predictions(pairs: Sequence[Pair]) -> _Predictions:
+    return [
+        (chance, pair.given_labels[step] == pair.true_labels[step])
+        for pair in pairs
+        if pair.verdict
+        for step, chance in pair.verdict.confidences().items()
+        if step in pair.true_labels
+    ]
+
+
+def _expected_error(predictions: _Predictions) -> float | None:
+    if not predictions:
+        return None
+    chances, hits = np.array(predictions).T
+    bins = np.minimum(chances * _BINS, _BINS - 1).astype(int)
+    return float(np.abs(np.bincount(bins, chances - hits)).sum() / len(predictions))

@@ -7,7 +7,7 @@ from msgspec import Struct
 from misstep.core.labels import first_error
 from misstep.core.trajectory import Trajectory
 from misstep.metrics.error_analysis import share
-from misstep.metrics.pairs import NO_SUBSET
+from misstep.metrics.protocols import NO_SUBSET
 
 _POLICY_FIELDS = ("policy_model", "model", "generator")
 # A gap smaller than these, or one on fewer runs, is too slight to warn about.

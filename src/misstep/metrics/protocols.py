@@ -1,13 +1,17 @@
 """The two ways to score a judge: on every step, or on the first error alone."""
 
+import operator
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from msgspec import UNSET, Struct, UnsetType
 
+from misstep.core.labels import first_error
+from misstep.core.trajectory import FIRST_ERROR_ONLY, Trajectory
+from misstep.core.verdict import Verdict
 from misstep.metrics.bootstrap import (
     Difference,
     Draws,
@@ -18,7 +22,10 @@ from misstep.metrics.bootstrap import (
     resample,
     task_totals,
 )
-from misstep.metrics.pairs import Pair, by_subset
+
+NO_SUBSET = "other"
+
+FIRST_ERROR_CALLS = ("exact", "rightly_none", "early", "late", "missed", "invented", "unscored")
 
 Rate = float | None | UnsetType
 """Unset if the protocol has no such figure, and None if these runs leave it undefined."""
@@ -31,6 +38,47 @@ METRIC_TITLES = {
     "correct_acc": "Correct acc",
     "f1": "F1",
 }
+
+
+class Pair:
+    """A run's true labels beside a judge's verdict on it."""
+
+    def __init__(self, truth: Trajectory, verdict: Verdict | None) -> None:
+        self.truth = truth
+        self.verdict = verdict
+        self.true_labels = truth.step_labels or {}
+        self.given_labels = verdict.step_labels if verdict else {}
+        self.subset = truth.dataset or NO_SUBSET
+        self.length = len(truth.steps or self.true_labels)
+        self.true_error = first_error(self.true_labels)
+        self.given_error = verdict.first_error if verdict else None
+        self.given_in_order = list(map(self.given_labels.get, self.true_labels))
+        """The judge's label, or None, for each step that has a true one."""
+        self.hits = list(map(operator.eq, self.true_labels.values(), self.given_in_order))
+        self.matches = sum(self.hits)
+        self.unlabelled = self.given_in_order.count(None)
+        self.missing = verdict is None
+        self.failed = verdict is not None and verdict.status == "unscored"
+        if verdict and truth.meta.get(FIRST_ERROR_ONLY):
+            # Stopping short with no error found is not a way of saying that there is none.
+            self.failed |= self.given_error is None and self.unlabelled > 0
+
+    @property
+    def first_error_is_right(self) -> bool:
+        return self.first_error_call in ("exact", "rightly_none")
+
+    @property
+    def first_error_call(self) -> str:
+        """One of `FIRST_ERROR_CALLS`."""
+        if self.missing or self.failed:
+            return "unscored"
+        if self.true_error is None:
+            return "rightly_none" if self.given_error is None else "invented"
+        if self.given_error is None:
+            return "missed"
+        if self.given_error == self.true_error:
+            return "exact"
+        return "early" if self.given_error < self.true_error else "late"
 
 
 class Scores(Struct, kw_only=True):
@@ -75,7 +123,7 @@ class Protocol:
             # Each subset has its own stream, so that their errors are independent.
             return self.rates(*resample(rows, seed, zlib.crc32(ascii(name).encode())))
 
-        subsets = {name: rates(group, name) for name, group in by_subset(pairs).items()}
+        subsets = {name: rates(group, name) for name, group in _by_subset(pairs).items()}
         if self.pooled and len(subsets) > 1:
             return Measured(rates(pairs, ""), subsets)
         each = list(subsets.values())
@@ -83,7 +131,7 @@ class Protocol:
 
     def score(self, pairs: Sequence[Pair], seed: int) -> tuple[Scores, dict[str, Scores]]:
         measured = self.measure(pairs, seed)
-        groups = by_subset(pairs)
+        groups = _by_subset(pairs)
         subsets = {name: _scores(rates, groups[name]) for name, rates in measured.subsets.items()}
         return _scores(measured.overall, pairs), subsets
 
@@ -98,6 +146,13 @@ class Protocol:
         changed = int((before != after).any(axis=1).sum())
         one, other = self.measure(first, seed).overall, self.measure(second, seed).overall
         return {metric: difference(one[metric], other[metric], changed) for metric in one}
+
+
+def _by_subset(pairs: Iterable[Pair]) -> dict[str, list[Pair]]:
+    groups: dict[str, list[Pair]] = {}
+    for pair in pairs:
+        groups.setdefault(pair.subset, []).append(pair)
+    return groups
 
 
 def _scores(rates: Mapping[str, Draws], pairs: Sequence[Pair]) -> Scores:

@@ -10,17 +10,21 @@ from msgspec import Struct
 from misstep.core.errors import MisstepError
 from misstep.core.labels import Label
 from misstep.core.verdict import Verdict
-from misstep.evaluation.answer_key import AnswerKey
-from misstep.evaluation.scorecard import Entry
-from misstep.metrics.calibration import Calibration, Coverage, calibration, coverage
-from misstep.metrics.error_analysis import diagnose
-from misstep.metrics.pairs import Pair
-from misstep.metrics.protocols import Scores
-from misstep.panels.chain_fit import fit_chain
-from misstep.panels.examples import Examples, Mask
-from misstep.panels.making import LEARNS_FROM_LABELS, PanelOptions, screen_of
-from misstep.panels.rule_fit import Fitted, Objective, fit_rule
-from misstep.panels.rules import NO_MEMBER, Learned, MeanVote
+from misstep.evaluation.inputs import AnswerKey
+from misstep.evaluation.scoring import Entry
+from misstep.metrics.error_analysis import (
+    Calibration,
+    Coverage,
+    analyse_errors,
+    calibration,
+    coverage,
+)
+from misstep.metrics.protocols import METRIC_TITLES, PROTOCOLS, Pair, Scores
+from misstep.pages.plots import Axis, Plot, Point, Series
+from misstep.pages.tables import Table, coefficient, percent, with_interval
+from misstep.panels.fitting import LEARNS_FROM_LABELS, PanelOptions, screen_of
+from misstep.panels.learning import Examples, Fitted, Mask, Objective, fit_chain, fit_rule
+from misstep.panels.panel import NO_MEMBER, Learned, MeanVote
 from misstep.readers.predictions import Recorded
 
 EVALUATION_FORMAT = 1
@@ -213,7 +217,7 @@ class Evaluator:
     def _row(self, name: str, decided: Decided) -> Row:
         pairs = self._pairs(decided)
         overall, subsets = self._key.protocol.score(pairs, self._options.seed)
-        found = diagnose(pairs)
+        found = analyse_errors(pairs)
         neutral = found.labels[0].f1
         return Row(
             name=name, overall=overall, subsets=subsets, macro_f1=found.macro_f1, neutral_f1=neutral
@@ -252,3 +256,116 @@ def _by_position(fold: Fold) -> Iterator[Verdict]:
         members=[], columns=[], model=model, first_error_worth=train.evidence.lengths.mean()
     )
     return map(rule.verdict, test.ballots, model.forecast(test.evidence.shape_only()))
+
+
+def evaluation_tables(result: Evaluation) -> list[Table]:
+    metrics = PROTOCOLS[result.protocol].headline
+    titles = [METRIC_TITLES[metric] for metric in metrics]
+
+    def figures(scores: Scores) -> Iterator[str]:
+        return (with_interval(scores.rate(each), scores.intervals[each]) for each in metrics)
+
+    def brief(scores: Scores) -> str:
+        return " / ".join(percent(scores.rate(metric)) for metric in metrics)
+
+    rows = [result, *result.beside]
+    errors = (result.calibration.steps, result.calibration.first_error, result.calibration.outcome)
+    tables = [
+        Table(
+            f"Out of fold, in {result.folds} folds by task",
+            ["", *titles, "Macro-F1", "Neutral F1", "Failed"],
+            [
+                [
+                    row.name,
+                    *figures(row.overall),
+                    percent(row.macro_f1),
+                    percent(row.neutral_f1),
+                    str(row.overall.failed),
+                ]
+                for row in rows
+            ],
+            note=f"In per cent on {result.overall.runs:,} runs, with 95% intervals over tasks.",
+        ),
+        Table(
+            f"By subset: {' / '.join(titles)}",
+            ["", *result.subsets],
+            [[row.name, *map(brief, row.subsets.values())] for row in rows]
+            * (len(result.subsets) > 1),
+        ),
+        Table(
+            "Expected calibration error",
+            ["Steps", "First error", "Outcome"],
+            [[coefficient(each, None, 3) for each in errors]] * bool(result.coverage),
+            text_columns=0,
+        ),
+        Table(
+            "Accuracy on the most confident steps",
+            ["Share kept", *(f"{point.share:.0%}" for point in result.coverage)],
+            [["Accuracy", *(percent(point.accuracy) for point in result.coverage)]]
+            * bool(result.coverage),
+        ),
+        Table(
+            "Cascade: how often the dear members are asked",
+            ["Aimed at", "Share of runs", "Share of steps", *titles],
+            [
+                [
+                    *map(percent, (each.aimed_share, each.dear_share, each.dear_step_share)),
+                    *figures(each.overall),
+                ]
+                for each in result.cascade
+            ],
+            text_columns=0,
+        ),
+        Table(
+            "Learning curve",
+            ["Labelled runs", *titles, "Fits that learned"],
+            [
+                [
+                    f"{each.labelled_runs:,}",
+                    *figures(each.overall),
+                    f"{each.learned:.0%}",
+                ]
+                for each in result.learning_curve
+            ],
+            text_columns=0,
+        ),
+    ]
+    return [table for table in tables if table.rows]
+
+
+def evaluation_plots(result: Evaluation) -> list[Plot]:
+    metric = PROTOCOLS[result.protocol].headline[0]
+    accuracy = Axis(METRIC_TITLES[metric], percent=True)
+    best = next(row.overall.rate(metric) for row in result.beside if row.name == "best member")
+
+    def curve(title: str, x: Axis, name: str, points: list[tuple[float, Scores]]) -> Plot:
+        own = [
+            Point(at, each.rate(metric), y_interval=each.intervals[metric]) for at, each in points
+        ]
+        level = [Point(at, best) for at, _ in points[:1] + points[-1:]]
+        return Plot(
+            title, x, accuracy, [Series(name, own, True), Series("best member", level, True)]
+        )
+
+    kept = [Point(point.share, point.accuracy) for point in result.coverage]
+    plots = [
+        Plot(
+            "Accuracy against coverage",
+            Axis("Share of steps kept, the most confident first", percent=True),
+            Axis("Accuracy", percent=True),
+            [Series("panel", kept, line=True)],
+        ),
+        curve(
+            "Accuracy against dear calls",
+            Axis("Share of runs put to the dear members", percent=True),
+            "cascade",
+            [(each.dear_share, each.overall) for each in result.cascade],
+        ),
+        curve(
+            "How many runs must be labelled?",
+            Axis("Labelled runs", log=True),
+            "panel",
+            [(each.labelled_runs, each.overall) for each in result.learning_curve],
+        ),
+    ]
+    return [plot for plot in plots if plot.series[0].points]

@@ -4,17 +4,24 @@ Ids, subsets and the agent's name never get here. Stored weights depend on every
 change to the columns, here or in `chain.py`, needs a new panel format.
 """
 
-from collections.abc import Sequence
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
+from itertools import pairwise
+from typing import NamedTuple, Self
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
 
 from misstep.core.labels import Label
-from misstep.core.verdict import Verdict
-from misstep.panels.ballot import Ballot
-from misstep.panels.words import Words
+from misstep.core.verdict import Finding, Verdict, with_sound_causes
+
+_WORD = re.compile(r"[^\W\d_]{2,}")
+# A term that under a fifth of the members use is noise, and would double the time to fit.
+_LEAST_SHARE_OF_MEMBERS = 0.2
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -25,6 +32,96 @@ LABELS: tuple[Label, ...] = (-1, 0, 1)
 SHAPE_COLUMNS = 13
 VOTE_COLUMNS = 20
 """For each member. The last is its vote on the outcome."""
+
+
+class Ballot(NamedTuple):
+    """What the members said about one run."""
+
+    steps: list[int]
+    verdicts: dict[str, Verdict]
+    """By member. One that failed or was not asked is absent."""
+
+    @classmethod
+    def of(cls, verdicts: Mapping[str, Verdict | None], steps: Iterable[int] = ()) -> Self:
+        """Where the run is not at hand, its steps are those that any member labelled."""
+        given = {name: each for name, each in verdicts.items() if each and each.step_labels}
+        labelled = {step for verdict in given.values() for step in verdict.step_labels}
+        return cls(sorted(set(steps) or labelled), given)
+
+    def among(self, members: Sequence[str]) -> dict[str, Verdict]:
+        return {name: self.verdicts[name] for name in members if name in self.verdicts}
+
+    def explained(
+        self, members: Sequence[str], labels: dict[int, Label], outcome: Label | None
+    ) -> Verdict:
+        """A verdict whose reasons are those of the first member that chose the same label."""
+        voters = self.among(members)
+        findings = {}
+        for step, label in labels.items():
+            said = [(v.step_labels.get(step), v.steps.get(step)) for v in voters.values()]
+            agreeing = (each for given, each in said if given == label and each and each.reason)
+            irreversible = any(each.irreversible for _, each in said if each)
+            findings[step] = replace(
+                next(agreeing, Finding()), irreversible=irreversible, probabilities=None
+            )
+        reasons = (each.final_reason for each in voters.values() if each.final_label == outcome)
+        return with_sound_causes(
+            Verdict(
+                step_labels=labels,
+                steps=findings,
+                final_label=outcome,
+                final_reason=next(filter(None, reasons), None),
+                members=list(voters),
+            )
+        )
+
+
+@dataclass(frozen=True)
+class Words:
+    """The words of the members' reasons, counted."""
+
+    counts: sparse.csr_array
+    """A row for each thing that was explained: how many members used each term for it."""
+    terms: Sequence[str]
+    """Words, and pairs of words."""
+
+    @classmethod
+    def of(cls, rows: Iterable[Sequence[str]]) -> Self:
+        """Each row holds every member's reason for one thing."""
+        columns: dict[str, int] = {}
+        cells: list[int] = []
+        counts: list[int] = []
+        row_ends = [0]
+        for reasons in rows:
+            used: Counter[str] = Counter()
+            for reason in filter(None, reasons):
+                words = _WORD.findall(reason.lower())
+                used.update({*words, *map(" ".join, pairwise(words))})
+            fewest = _LEAST_SHARE_OF_MEMBERS * len(reasons)
+            kept = [term for term, count in used.items() if count >= fewest]
+            cells += [columns.setdefault(term, len(columns)) for term in kept]
+            counts += map(used.__getitem__, kept)
+            row_ends.append(len(cells))
+        matrix = (np.array(counts, dtype=float), np.array(cells, dtype=np.int64), row_ends)
+        return cls(sparse.csr_array(matrix, shape=(len(row_ends) - 1, len(columns))), list(columns))
+
+    def take(self, rows: NDArray[np.bool_]) -> Self:
+        return type(self)(self.counts[rows], self.terms)
+
+    def blank(self) -> Self:
+        return type(self)(self.counts[:, :0], ())
+
+    def among(self, vocabulary: Sequence[str]) -> sparse.csr_array:
+        """The columns for these terms, each row scaled to length 1."""
+        wanted = {term: column for column, term in enumerate(vocabulary)}
+        found = [(own, wanted[term]) for own, term in enumerate(self.terms) if term in wanted]
+        picks = tuple(np.array(found, dtype=np.int64).reshape(-1, 2).T)
+        shape = (len(self.terms), len(vocabulary))
+        chosen = self.counts @ sparse.csr_array((np.ones(len(found)), picks), shape=shape)
+        # Sums must not depend on the order in which a set gave its terms.
+        chosen.sort_indices()
+        norms = np.sqrt(chosen.power(2).sum(axis=1))
+        return sparse.csr_array(sparse.diags_array(1 / np.maximum(norms, 1e-9)) @ chosen)
 
 
 @dataclass(frozen=True)

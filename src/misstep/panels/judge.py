@@ -15,8 +15,8 @@ from misstep.judges.deferral import in_turn
 from misstep.judges.fingerprint import code_digest
 from misstep.judges.registry import load_judge
 from misstep.models.meter import Meter
-from misstep.panels.ballot import Ballot
-from misstep.panels.file import Member, Panel
+from misstep.panels.features import Ballot
+from misstep.panels.panel import Member, Panel
 
 # These say where and how a member is reached. The rest shape its verdicts, which were learned.
 _CALLERS_OPTIONS = {

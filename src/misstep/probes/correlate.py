@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from misstep.core.errors import MisstepError
 from misstep.metrics.bootstrap import Estimate
-from misstep.metrics.correlation import correlate
+from misstep.metrics.intervals import correlate
 from misstep.pages.plots import Axis, Figure, IntervalPlot, Plot, Point, Series, write_page
 from misstep.pages.tables import Table, coefficient
 from misstep.probes.aptbench import TASKS

@@ -14,8 +14,8 @@ from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import NO_ERROR, Finding, Verdict
 from misstep.grading.folder import read_settings
 from misstep.judges.registry import is_chat_model
-from misstep.labelling.labelled import first_error_in_dispute, with_final_labels
-from misstep.labelling.provenance import provenance
+from misstep.labelling.consensus import first_error_in_dispute, with_final_labels
+from misstep.labelling.records import provenance
 from misstep.labelling.sources import graded_runs, is_run_folder
 from misstep.labelling.store import ReviewStore, is_review_folder
 from misstep.masking import Masker

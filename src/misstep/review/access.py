@@ -14,7 +14,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from misstep.core.errors import MisstepError
-from misstep.labelling.names import clean_name, name_key
+from misstep.labelling.records import clean_name, name_key
 from misstep.labelling.store import ReviewStore
 from misstep.review.replies import refusal
 

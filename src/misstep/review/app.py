@@ -18,8 +18,8 @@ from starlette.types import ASGIApp
 from misstep import pages
 from misstep.core.categories import CATEGORIES
 from misstep.core.errors import MisstepError
-from misstep.labelling.database import StorageError
 from misstep.labelling.editing import ForbiddenError, LockedError, StaleError
+from misstep.labelling.store import StorageError
 from misstep.review.access import Guards, Identity
 from misstep.review.catalogue import Loader
 from misstep.review.replies import Body, parsed, refusal, reply

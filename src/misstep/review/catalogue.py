@@ -13,8 +13,9 @@ from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Verdict
 from misstep.grading.folder import VERDICTS
 from misstep.labelling.queues import Queue, queue_orders, random_order
+from misstep.labelling.records import run_digest
 from misstep.labelling.sources import Source, is_run_folder
-from misstep.labelling.store import ReviewStore, run_digest
+from misstep.labelling.store import ReviewStore
 from misstep.masking import Masker
 from misstep.pages.packing import task_of, task_previews
 from misstep.pages.wording import one_line, visible

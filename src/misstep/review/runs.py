@@ -14,9 +14,8 @@ from misstep.core.trajectory import Trajectory, exchanges
 from misstep.core.verdict import Verdict
 from misstep.labelling import editing
 from misstep.labelling.dependents import dependents
-from misstep.labelling.editing import is_locked
+from misstep.labelling.editing import DONE, Standings, State, is_locked
 from misstep.labelling.queues import Queue
-from misstep.labelling.standing import DONE, Standings, State
 from misstep.labelling.store import Exposure, ReviewStore
 from misstep.masking import Masker
 from misstep.pages.packing import facts_of

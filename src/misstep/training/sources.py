@@ -12,11 +12,10 @@ from misstep.core.errors import MisstepError
 from misstep.core.labels import Label
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Verdict
-from misstep.labelling.provenance import Maker, labelled_by, provenance
+from misstep.labelling.records import Maker, labelled_by, labelled_digest, provenance, run_digest
 from misstep.labelling.sources import graded_runs, is_run_folder
-from misstep.labelling.store import ReviewStore, run_digest
-from misstep.labelling.truth import Truth, read_truth, review_folder
-from misstep.labelling.versions import judged_digests, labelled_digest
+from misstep.labelling.store import ReviewStore
+from misstep.labelling.truth import Truth, judged_digests, read_truth, review_folder
 from misstep.readers import Reading
 from misstep.readers.predictions import Recorded
 from misstep.readers.scan import OnSkip

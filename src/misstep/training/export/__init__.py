@@ -14,7 +14,7 @@ from misstep.core.errors import MisstepError
 from misstep.core.files import replacing
 from misstep.core.labels import Neutral
 from misstep.core.trajectory import Trajectory
-from misstep.labelling.provenance import Maker
+from misstep.labelling.records import Maker
 from misstep.masking import Masker
 from misstep.rollout.record import ROLLOUT
 from misstep.training.export.forms import (

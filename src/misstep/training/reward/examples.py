@@ -12,7 +12,7 @@ from misstep.core.errors import MisstepError
 from misstep.core.labels import Label, Neutral
 from misstep.core.trajectory import Trajectory
 from misstep.judges.prm.trained import Encoded, Encoder
-from misstep.labelling.provenance import LABELLED_BY, Maker, labelled_by
+from misstep.labelling.records import LABELLED_BY, Maker, labelled_by
 from misstep.masking import Masker
 from misstep.readers.scan import OnSkip, Skipped
 from misstep.training.reward.record import Part, Settings

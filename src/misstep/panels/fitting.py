@@ -7,12 +7,10 @@ import numpy as np
 
 from misstep.core import jsonio
 from misstep.core.errors import MisstepError
-from misstep.evaluation.answer_key import AnswerKey
+from misstep.evaluation.inputs import AnswerKey
 from misstep.grading.folder import read_settings
-from misstep.panels.examples import Examples
-from misstep.panels.file import Member, Panel, Screen, TrainingData
-from misstep.panels.rule_fit import Fitted, Objective, fit_rule
-from misstep.panels.rules import MeanVote
+from misstep.panels.learning import Examples, Fitted, Objective, fit_rule
+from misstep.panels.panel import MeanVote, Member, Panel, Screen, TrainingData
 from misstep.readers.predictions import Recorded
 
 LEARNS_FROM_LABELS = "A panel learns from labels, and its members did not."
