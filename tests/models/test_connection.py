@@ -57,7 +57,7 @@ def test_a_request_is_the_one_that_the_sdk_makes(kind, variables, monkeypatch):
         for name, value in (variables | {"BASE_URL": url}).items():
             monkeypatch.setenv(f"{kind.upper()}_{name}", value)
         backend = load_backend(f"{kind}:judge", Settings(reasoning_effort="low"))
-        run(backend, backend.send(question(schema=SCHEMA), 900))
+        run(backend.connection, backend.send(question(schema=SCHEMA), 900))
         asyncio.run(send_by_sdk(kind, server.requests[0].body))
     for request in server.requests:
         for name in [name for name in request.headers if name.startswith(_OWN_TO_A_CLIENT)]:
@@ -128,7 +128,7 @@ def test_a_redirect_is_followed_and_the_key_stays_with_its_own_server(monkeypatc
         with Loopback(moved) as server:
             assert ask(connect(server)) == "moved"
             backend = load_backend("openai:judge", Settings(server.url))
-            run(backend, backend.connection.post(other.url, server.requests[0].body))
+            run(backend.connection, backend.connection.post(other.url, server.requests[0].body))
     assert ["authorization" in request.headers for request in other.requests] == [False, False]
 
 

@@ -84,7 +84,7 @@ def test_a_service_known_by_its_host_is_spoken_to_in_its_own_way(host, field, va
         backend = load_backend("openai:judge", Settings(server.url))
         backend.endpoint.host = host  # Calls still go to the loopback's address.
         backend.endpoint.key = "made-up"
-        run(backend, backend.send(question(), 900))
+        run(backend.connection, backend.send(question(), 900))
     assert server.requests[0].body[field] == value
 
 
