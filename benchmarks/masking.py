@@ -7,7 +7,7 @@ from pathlib import Path
 
 from misstep.core import jsonio
 from misstep.masking import Masker
-from misstep.masking.masks import MASK
+from misstep.masking.texts import MASK
 from misstep.readers import Reading
 
 SETS = ("agentprocessbench/trajectories", "processbench", "tau2-runs", "traces")

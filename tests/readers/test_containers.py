@@ -13,8 +13,7 @@ import pytest
 import misstep
 from misstep.core.errors import MisstepError
 from misstep.readers import Reading
-from misstep.readers.archives import ARCHIVE_MEMBER
-from misstep.readers.containers import file_records
+from misstep.readers.containers import ARCHIVE_MEMBER, file_records
 from misstep.readers.files import find_files
 from tests.readers.saved import RUNS, as_csv, as_lines, as_parquet, as_zip, as_zstd
 from tests.support import say, user

@@ -2,7 +2,7 @@ from random import Random
 
 from misstep.core.errors import RecordError
 from misstep.readers import parse_run, registry
-from misstep.readers.dialects import plain
+from misstep.readers.dialects import openai
 from tests.readers.mutations import damaged_records
 from tests.support import call, parse_jsonl, result, say, system, user
 
@@ -30,9 +30,9 @@ def test_the_short_cut_gives_what_the_dialects_give(monkeypatch):
     logs = (damaged_records([RUN], Random(seed)).decode() for seed in range(2000))
     records = [RUN, *(record for log in logs for record in parse_jsonl(log))]
     records = [record for record in records if isinstance(record, dict)]
-    assert sum(bool(plain.messages(record.get("messages"))) for record in records) > 300
+    assert sum(bool(openai.plain_messages(record.get("messages"))) for record in records) > 300
     quick = list(map(outcome, records))
-    monkeypatch.setattr(plain, "messages", lambda _: None)
-    monkeypatch.setattr(plain, "tools", lambda _: None)
+    monkeypatch.setattr(openai, "plain_messages", lambda _: None)
+    monkeypatch.setattr(openai, "plain_tools", lambda _: None)
     monkeypatch.setattr(registry, "_USUAL_FIELDS", set())
     assert list(map(outcome, records)) == quick

@@ -10,7 +10,7 @@ from misstep.core.trajectory import Trajectory
 from misstep.datasets import DataSet, dataset
 from misstep.metrics.protocols import EVERY_STEP, FIRST_ERROR, Pair, Protocol
 from misstep.readers.formats import agentprocessbench, processbench
-from misstep.readers.formats.base import Format
+from misstep.readers.scan import Format
 
 Files = dict[str, list[dict[str, Any]]]
 """Lines, by the name of their file."""

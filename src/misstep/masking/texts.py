@@ -1,20 +1,32 @@
-"""Masking the texts of one run, where a secret that is known in one is known in all."""
+"""Replacing secrets with masks. A secret that is found in one text of a run is masked in all."""
 
+import hashlib
+import hmac
+import logging
+import os
 import re
+import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain
+from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import Any
 
 from misstep.core import jsonio
-from misstep.masking.masks import MASK, mask_for
+from misstep.core.files import cache_folder
 from misstep.masking.patterns import Span, one_byte_each, patterns
 
 _PIECE = 8
 """The fewest characters by which a secret is known again, away from what gave it away."""
 _PLAIN_PIECE = 12
 """The same for pieces in small letters, such as `https://`, which ordinary text shares."""
+
+
+MASK = re.compile(r"\[secret:[0-9a-f]{8}\]")
+
+_LAYOUT = re.compile(r"\\+[nrt]?|\s")
 
 
 class TextMasker:
@@ -155,6 +167,36 @@ def _replaced(text: str, secrets: Iterable[tuple[int, int, str]]) -> str:
     parts: list[str] = []
     done = 0
     for start, end, secret in secrets:
-        parts += text[done:start], mask_for(secret, guessable=not patterns().is_issued(secret))
+        parts += text[done:start], _mask_for(secret, guessable=not patterns().is_issued(secret))
         done = end
     return "".join([*parts, text[done:]])
+
+
+def _mask_for(secret: str, *, guessable: bool) -> str:
+    # A private key is the same key however its lines are broken or escaped.
+    return f"[secret:{digest(_LAYOUT.sub('', secret), guessable=guessable)[:8]}]"
+
+
+def digest(text: str, *, guessable: bool) -> str:
+    """A plain digest would confirm a guess at a password, so that takes this user's own key."""
+    key = _own_key(cache_folder() / "mask.key") if guessable else b""
+    return hmac.new(key, text.encode("utf-8", "surrogatepass"), hashlib.sha256).hexdigest()
+
+
+@cache
+def _own_key(path: Path) -> bytes:
+    key = secrets.token_bytes(32)
+    try:
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            # Linked into place whole, so that processes which start together agree on one key.
+            with NamedTemporaryFile(dir=path.parent, buffering=0) as draft:
+                draft.write(key)
+                with suppress(FileExistsError):
+                    os.link(draft.name, path)
+        return path.read_bytes() or key
+    except OSError as error:
+        logging.getLogger("misstep").warning(
+            "cannot keep %s (%s), so passwords get other masks next time", path, error.strerror
+        )
+        return key

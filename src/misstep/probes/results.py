@@ -12,8 +12,7 @@ from misstep.metrics.bootstrap import Interval
 from misstep.probes.asking import Mode
 from misstep.probes.reviews import ReviewCounts
 from misstep.readers.files import InputFile
-from misstep.readers.formats.base import Format
-from misstep.readers.scan import Formats, OnSkip, Scan
+from misstep.readers.scan import Format, Formats, OnSkip, Scan
 
 RESULTS_FORMAT = 1
 RESULTS_FILE = "results.json"

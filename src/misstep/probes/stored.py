@@ -11,8 +11,7 @@ from misstep.core.errors import RecordError, check_format
 from misstep.core.files import replacing
 from misstep.probes.question import LETTERS, RULES, Kind, Question, is_right
 from misstep.readers.files import InputFile
-from misstep.readers.formats.base import Format
-from misstep.readers.scan import Formats, OnSkip, Scan
+from misstep.readers.scan import Format, Formats, OnSkip, Scan
 
 T = TypeVar("T")
 

@@ -1,14 +1,20 @@
-"""Recorded verdicts, sorted into judges."""
+"""Judges' recorded predictions, read as verdicts and sorted by judge."""
 
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
-from misstep.core.errors import MisstepError
-from misstep.core.trajectory import Trajectory
-from misstep.core.verdict import Verdict
+import msgspec
+
+from misstep.core.errors import MisstepError, RecordError, check_format
+from misstep.core.labels import parse_label, parse_step_labels
+from misstep.core.step_scores import DEFAULT_THRESHOLD, scored_verdict
+from misstep.core.trajectory import FIRST_ERROR_ONLY, Trajectory
+from misstep.core.verdict import VERDICT_FORMAT, Finding, Verdict
 from misstep.readers.files import (
     RUN_STORE,
     RUN_VERDICTS,
@@ -18,8 +24,21 @@ from misstep.readers.files import (
     unfinished_run,
     unpacked_name,
 )
-from misstep.readers.prediction_formats import Prediction, prediction_formats
-from misstep.readers.scan import OnSkip, Scan
+from misstep.readers.formats import agentprocessbench, chat, processbench
+from misstep.readers.labels import row_formats
+from misstep.readers.scan import Format, Formats, OnSkip, Scan
+from misstep.readers.shapes import (
+    Json,
+    as_id,
+    as_index,
+    as_list,
+    as_object,
+    as_text,
+    as_time,
+    fields,
+)
+
+K = TypeVar("K")
 
 
 @dataclass
@@ -32,6 +51,11 @@ class Recorded:
     path: Path | None = None
     repeats: int = 0
     """Predictions that a later one for the same run replaced."""
+
+
+class _Prediction(NamedTuple):
+    verdict: Verdict
+    updated_at: float
 
 
 def read_judges(
@@ -49,7 +73,7 @@ def read_judges(
     """
     judges: list[Recorded] = []
     for given in paths:
-        scan = Scan(prediction_formats(labels or {}), on_skip)
+        scan = Scan(_formats(labels or {}), on_skip)
         name, path = name_and_path(os.fspath(given))
         found = list(_judges_in(path, scan))
         for judge in found if name else ():
@@ -66,7 +90,7 @@ def name_and_path(given: str) -> tuple[str, Path]:
     return (name, Path(path)) if equals and not Path(given).exists() else ("", Path(given))
 
 
-def _judges_in(path: Path, scan: Scan[Prediction]) -> Iterator[Recorded]:
+def _judges_in(path: Path, scan: Scan[_Prediction]) -> Iterator[Recorded]:
     if not path.is_dir():
         by_file = _read(find_files([path]), scan)
     elif (path / RUN_VERDICTS).exists():
@@ -90,12 +114,12 @@ def _judges_in(path: Path, scan: Scan[Prediction]) -> Iterator[Recorded]:
         yield _latest(path, [each for found in by_file.values() for each in found])
 
 
-def _read(files: list[InputFile], scan: Scan[Prediction]) -> dict[Path | None, list[Prediction]]:
+def _read(files: list[InputFile], scan: Scan[_Prediction]) -> dict[Path | None, list[_Prediction]]:
     by_file = {file.path: [each for _, each in scan.read([file])] for file in files}
     return {path: found for path, found in by_file.items() if found}
 
 
-def _are_rivals(by_file: dict[Path | None, list[Prediction]]) -> bool:
+def _are_rivals(by_file: dict[Path | None, list[_Prediction]]) -> bool:
     undated = [
         {each.verdict.record_id for each in found if not each.updated_at}
         for found in by_file.values()
@@ -104,9 +128,9 @@ def _are_rivals(by_file: dict[Path | None, list[Prediction]]) -> bool:
     return 2 * sum(count > 1 for count in uses.values()) > len(uses)
 
 
-def _latest(path: Path, found: list[Prediction]) -> Recorded:
+def _latest(path: Path, found: list[_Prediction]) -> Recorded:
     """Of a run's predictions the newest counts, or else the last."""
-    kept: dict[str, Prediction] = {}
+    kept: dict[str, _Prediction] = {}
     for each in found:
         record_id = each.verdict.record_id
         if record_id not in kept or each.updated_at >= kept[record_id].updated_at:
@@ -125,3 +149,111 @@ def _tell_apart(judges: list[Recorded]) -> None:
         name = str(judge.path) if names[judge.name] > 1 else judge.name
         seen[name] += 1
         judge.name = name if seen[name] == 1 else f"{name}#{seen[name]}"
+
+
+def _formats(labels: Mapping[str, Trajectory]) -> Formats[_Prediction]:
+    """`labels` say where each run's steps are, which a bare list of scores does not."""
+    parsers = {
+        "step_labels": _from_labels,
+        "step_scores": partial(_from_scores, labels=labels),
+        "prediction": partial(_from_first_error, labels=labels),
+    }
+
+    def format_of(field: str) -> Format[_Prediction]:
+        def parse(record: Json) -> _Prediction:
+            ids = _ids(record)
+            try:
+                verdict = parsers[field](record, ids.record_id)  # type: ignore[operator]
+            except ValueError as error:
+                raise RecordError(str(error)) from None
+            judge = as_text(record.get("judge") or record.get("annotator"))
+            return _Prediction(verdict.about(ids, judge), as_time(record.get("updated_at")))
+
+        return Format(lambda record: field in record, parse)
+
+    expected = "expected an id with `step_labels`, `step_scores` or `prediction`"
+    rows = row_formats(format_of("step_labels").parse)
+    return Formats((*map(format_of, parsers), *rows), expected)
+
+
+def _ids(record: Json) -> Trajectory:
+    run = Trajectory(
+        record_id=as_id(record.get("record_id")) or as_id(record.get("id")),
+        task_id=as_id(record.get("task_id")),
+        dataset=as_id(record.get("dataset")) or None,
+        query_index=as_index(record.get("query_index"), "`query_index`"),
+        sample_index=as_index(record.get("sample_index"), "`sample_index`"),
+        messages=[],
+        meta=record,
+    )
+    agentprocessbench.identified(run)
+    if not run.record_id:
+        raise chat.no_id()
+    run.task_id = run.task_id or run.record_id
+    return run
+
+
+def _from_labels(record: Json, record_id: str) -> Verdict:
+    """Our own verdicts, and the AgentProcessBench predictions that they extend."""
+    version = as_index(record.get("format"), "`format`")
+    check_format("the verdict", version, VERDICT_FORMAT, RecordError)
+    comment = as_text(record.get("comment")).strip()
+    labels = parse_step_labels(record["step_labels"] or {})
+    unscored = as_text(record.get("status")).strip().lower() == "unscored"
+    if unscored or comment.startswith("llm_annotate_failed:") or not labels:
+        return Verdict.unscored(as_text(record.get("error")) or comment or "it has no labels")
+    explanations = fields(record.get("explanations"))
+    if isinstance(record.get("steps"), dict):
+        findings = msgspec.convert(record["steps"], dict[int, Finding], strict=False, str_keys=True)
+    else:
+        reasons = as_object(explanations.get("steps"), "`explanations.steps`")
+        findings = {
+            step: Finding(reason=as_text(reason))
+            for step in labels
+            if (reason := reasons.get(str(step)))
+        }
+    outcome = record.get("final_label")
+    return Verdict(
+        step_labels=labels,
+        final_label=None if outcome is None else parse_label(outcome),
+        final_reason=as_text(record.get("final_reason") or explanations.get("final")) or None,
+        steps=findings,
+        first_error_probabilities=_chances(record.get("first_error_probabilities"), str),
+        final_probabilities=_chances(record.get("final_probabilities"), int),
+        members=msgspec.convert(record.get("members"), list[str] | None),
+    )
+
+
+def _chances(value: object, key: type[K]) -> dict[K, float] | None:
+    kind = dict[key, float]  # type: ignore[valid-type]
+    return msgspec.convert(value, kind, strict=False, str_keys=True) if value else None
+
+
+def _from_scores(record: Json, record_id: str, labels: Mapping[str, Trajectory]) -> Verdict:
+    given = as_list(record["step_scores"], "`step_scores`")
+    try:
+        scores = [float("nan" if score is None else score) for score in given]
+    except (OverflowError, TypeError, ValueError):
+        raise RecordError("`step_scores` should be a list of numbers") from None
+    steps = _known_steps(labels.get(record_id)) or range(1, len(scores) + 1)
+    if len(scores) > len(steps):
+        return Verdict.unscored(f"it has {len(scores)} scores for {len(steps)} steps")
+    return scored_verdict(dict(zip(steps, scores, strict=False)), DEFAULT_THRESHOLD)
+
+
+def _from_first_error(record: Json, record_id: str, labels: Mapping[str, Trajectory]) -> Verdict:
+    """A line of ProcessBench's result files. A critic's answer may be missing, or out of range."""
+    try:
+        error = processbench.wrong_step(record["prediction"], "`prediction`")
+    except RecordError as fault:
+        return Verdict.unscored(str(fault))
+    steps = len(as_list(record.get("steps"), "`steps`") or _known_steps(labels.get(record_id)))
+    if error and steps and error > steps:
+        return Verdict.unscored(f"it names step {error - 1}, but there are only {steps} steps")
+    return Verdict(step_labels=processbench.labels_until(error, steps))
+
+
+def _known_steps(run: Trajectory | None) -> list[int]:
+    if run is None or (not run.messages and run.meta.get(FIRST_ERROR_ONLY)):
+        return []
+    return run.steps or list(run.step_labels or ())

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from misstep.core import jsonio
 from misstep.core.errors import RecordError
 from misstep.readers import limits
+from misstep.readers.shapes import Json, as_list, as_object
 from misstep.readers.streams import joined, lines_of
 
 PROSE = "(plain text)"
@@ -166,3 +167,16 @@ def _describe(error: Exception) -> str:
             return "cut off in the middle of a character"
         return "not UTF-8 or UTF-16 text; save the file as UTF-8"
     return limits.TOO_DEEP if isinstance(error, RecursionError) else f"not readable: {error}"
+
+
+def located(items: object, field: str) -> list[Json]:
+    """The objects in a record's list, each with its position there as its `source`."""
+    return [
+        as_object(item, f"{field}[{position}]") | {"source": f"{field}[{position}]"}
+        for position, item in enumerate(as_list(items, f"`{field}`"))
+    ]
+
+
+def placed(message: Any, record: Record) -> Any:
+    """The message with the record's place in its file as its `source`, unless it has one."""
+    return {"source": record.place} | message if isinstance(message, dict) else message

@@ -1,7 +1,12 @@
-"""The formats of logs that Misstep reads."""
+"""The formats of logs that Misstep reads: its own, and those that other packages add."""
 
+import logging
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache
+from typing import Any
+
+import msgspec
 
 from misstep.core.errors import MisstepError
 from misstep.core.trajectory import Trajectory
@@ -10,8 +15,6 @@ from misstep.readers.formats import (
     agentprocessbench,
     agents_trace,
     atif,
-    atif2,
-    bare_messages,
     chat,
     claude_code,
     codex,
@@ -34,18 +37,17 @@ from misstep.readers.formats import (
     swe_agent,
     tau_bench,
 )
-from misstep.readers.formats.base import Format
-from misstep.readers.plugins import plugin_formats
-from misstep.readers.scan import Formats
-from misstep.readers.shapes import Json
+from misstep.readers.records import Record
+from misstep.readers.scan import Format, Formats
+from misstep.readers.shapes import Json, kind_of
 
-_CHAT_ENVELOPES = (chat.FORMAT, request_log.FORMAT, bare_messages.FORMAT)
+_CHAT_ENVELOPES = (chat.FORMAT, request_log.FORMAT, chat.BARE_MESSAGES)
 
 # By the name that `--format` takes. Detection tries them in this order, the most specific first.
 FORMATS: dict[str, tuple[Format[Trajectory], ...]] = {
     "agentprocessbench": (agentprocessbench.FORMAT,),
     "tau-bench": (tau_bench.FORMAT,),
-    "atif": (atif.FORMAT, atif2.FORMAT),
+    "atif": (atif.VERSION_1, atif.VERSION_2),
     "claude-code": (claude_code.FORMAT,),
     "codex": (codex.FORMAT, codex_exec.FORMAT),
     "otel": (otel.FORMAT,),
@@ -53,8 +55,8 @@ FORMATS: dict[str, tuple[Format[Trajectory], ...]] = {
     "langchain": (langsmith.FORMAT, langchain.STATE, langchain.MESSAGES, chat.FORMAT),
     "inspect": (inspect_log.FORMAT,),
     "openhands": (openhands.FORMAT,),
-    "swe-agent": (swe_agent.FORMAT, bare_messages.FORMAT),
-    "gemini": (gemini_cli.FORMAT, adk.FORMAT, gemini_api.FORMAT, bare_messages.FORMAT),
+    "swe-agent": (swe_agent.FORMAT, chat.BARE_MESSAGES),
+    "gemini": (gemini_cli.FORMAT, adk.FORMAT, gemini_api.FORMAT, chat.BARE_MESSAGES),
     "sharegpt": (sharegpt.FORMAT, chat.FORMAT),
     "openai-responses": (
         agents_trace.FORMAT,
@@ -74,6 +76,9 @@ FORMATS: dict[str, tuple[Format[Trajectory], ...]] = {
 _USUAL_FIELDS = {*Trajectory.__struct_fields__, "id", "model", "system", "reward", "metadata"}
 
 
+_PLUGIN_GROUP = "misstep.readers"
+
+
 def _is_usual(record: Json) -> bool:
     """Most records are plain chat, and need not be shown to every format on the way there."""
     if "messages" not in record or not record.keys() <= _USUAL_FIELDS:
@@ -85,7 +90,7 @@ def _is_usual(record: Json) -> bool:
 @cache
 def _all_formats() -> dict[str, tuple[Format[Trajectory], ...]]:
     """Other packages' readers come first, so that one can claim records that we would misread."""
-    return plugin_formats(taken=FORMATS) | FORMATS
+    return _plugin_formats() | FORMATS
 
 
 @cache
@@ -101,3 +106,56 @@ def run_formats(name: str | None = None) -> Formats[Trajectory]:
     choices = reversed(dict.fromkeys(reversed(listed)))
     tried = ", ".join(sorted(names))
     return Formats(tuple(choices), f"most runs have `messages`; formats tried: {tried}")
+
+
+def _plugin_formats() -> dict[str, tuple[Format[Trajectory], ...]]:
+    """By the name of the entry point."""
+    from importlib.metadata import entry_points
+
+    formats: dict[str, tuple[Format[Trajectory], ...]] = {}
+    for point in sorted(entry_points(group=_PLUGIN_GROUP), key=lambda point: point.name):
+        if point.name in FORMATS:
+            _warn(point.name, "is left out, because a built-in format has that name")
+            continue
+        try:
+            plugin = _Plugin(point.name, point.load())
+        except (Exception, SystemExit) as error:  # noqa: BLE001 - another's code may raise anything
+            _warn(point.name, f"is left out, because it failed to load ({error!r:.200})")
+        else:
+            formats[point.name] = (Format(plugin.recognises, chat.parse, plugin.runs),)
+    return formats
+
+
+class _Plugin:
+    """Another package's reader: a function from a record to its runs, or to None."""
+
+    def __init__(self, name: str, read: Callable[[Json], Any]) -> None:
+        self._name = name
+        self._read = read
+        self._warned = False
+
+    def recognises(self, record: Json) -> bool:
+        return self._runs_in(record) is not None
+
+    def runs(self, records: Iterable[Record]) -> Iterator[Record]:
+        for record in records:
+            for run in self._runs_in(record.value) or ():
+                fault = f"the reader {self._name!r} gave {kind_of(run)} in place of a run"
+                yield record._replace(value=run, fault=None if isinstance(run, dict) else fault)
+
+    def _runs_in(self, record: Json) -> list[Any] | None:
+        try:
+            found = self._read(record)
+            if found is None:
+                return None
+            runs = [found] if isinstance(found, dict) else list(found)
+            return [msgspec.to_builtins(run, str_keys=True) for run in runs] or None
+        except Exception as error:  # noqa: BLE001 - as above
+            if not self._warned:
+                _warn(self._name, f"failed, and such records are left to others ({error!r:.200})")
+            self._warned = True
+            return None
+
+
+def _warn(name: str, what: str) -> None:
+    logging.getLogger(__name__).warning("the reader %r %s", name, what)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
 from typing import Generic, NamedTuple, TypeVar
@@ -10,13 +11,25 @@ from misstep.core.errors import RecordError
 from misstep.readers import limits
 from misstep.readers.containers import file_records
 from misstep.readers.files import InputFile
-from misstep.readers.formats.base import Format
 from misstep.readers.records import Record
-from misstep.readers.shapes import kind_of
+from misstep.readers.shapes import Json, kind_of
 
 T = TypeVar("T")
 
+
 UNEXPECTED = "Misstep's reader failed on it, which is a bug to report"
+
+
+@dataclass(frozen=True)
+class Format(Generic[T]):
+    recognises: Callable[[Json], bool]
+    """Whether a record is in this format."""
+    parse: Callable[[Json], T]
+    """Read one run. Raises `RecordError`."""
+    runs: Callable[[Iterable[Record]], Iterator[Record]] = iter
+    """Split or join records until each holds one run, or a `fault`. It never raises."""
+    continues: Callable[[Json], bool] | None = None
+    """For a log of many records: whether one that follows a recognised record belongs to it."""
 
 
 class Skipped(NamedTuple):

@@ -1,6 +1,8 @@
 """Checks on the shape of raw JSON, with errors that name the field, and look-ups with none."""
 
+import ast
 import unicodedata
+import warnings
 from datetime import UTC, datetime
 from typing import Any
 
@@ -92,3 +94,12 @@ def as_time(value: object) -> float:
     except ValueError:
         return 0
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def python_literal(text: str) -> object:
+    """Raises `ValueError`. The parser takes hundreds of bytes for each one, so bound the text."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.literal_eval(text)
+    except (SyntaxError, TypeError, OverflowError, MemoryError, RecursionError) as error:
+        raise ValueError(f"not a Python literal: {error}") from None

@@ -11,7 +11,6 @@ from misstep.readers.dialects import (
     genai,
     langchain,
     openai,
-    plain,
     pydantic_ai,
     responses,
     tagged,
@@ -73,13 +72,13 @@ def _has_every_id(messages: list[Message]) -> bool:
 def _parse_each(raw: object) -> tuple[list[Message], list[int]]:
     """The messages, and where in the log each came from."""
     items = as_list(raw, "`messages`")
-    if usual := plain.messages(items):
+    if usual := openai.plain_messages(items):
         return usual, list(range(len(usual)))
     messages: list[Message] = []
     positions: list[int] = []
     # Responses items are not one to a message, so they are joined first.
-    spread = any(map(responses.is_item, items))
-    for position, item in enumerate(responses.as_chat(items) if spread else items):
+    has_items = any(map(responses.is_item, items))
+    for position, item in enumerate(responses.as_chat(items) if has_items else items):
         try:
             messages += _parse_message(as_object(item, "it"))
         except RecordError as error:
@@ -111,7 +110,7 @@ def parse_tools(raw: object) -> list[Tool]:
     """Tool definitions as OpenAI, Anthropic, Gemini or MCP write them, or bare."""
     if raw is None:
         return []
-    if usual := plain.tools(raw):
+    if usual := openai.plain_tools(raw):
         return usual
     if isinstance(raw, dict):
         raw = [{"name": name} | as_object(tool, f"tool {name!r}") for name, tool in raw.items()]

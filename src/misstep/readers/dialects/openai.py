@@ -1,7 +1,12 @@
 """OpenAI chat messages, with the legacy function calls and tau2's flat calls."""
 
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
 from misstep.core.errors import RecordError
-from misstep.core.trajectory import FunctionCall, Message, Role, ToolCall
+from misstep.core.trajectory import FunctionCall, FunctionDefinition, Message, Role, Tool, ToolCall
 from misstep.readers.dialects.content import content_text, thinking_text
 from misstep.readers.shapes import Json, as_id, as_list, as_object, as_text, role_of
 
@@ -14,6 +19,32 @@ _ROLES: dict[str, Role] = {
     "tool": "tool",
     "function": "tool",
 }
+
+
+class _Message(Struct, forbid_unknown_fields=True, gc=False):
+    role: Role
+    content: str | None = None
+    tool_calls: list[ToolCall] | None = None
+    tool_call_id: str | None = None
+    name: str | None = None
+    is_error: bool | None = None
+    reasoning: str | None = None
+    reasoning_content: str | None = None
+    source: str | None = None
+    refusal: None = None
+    function_call: None = None
+
+
+class _Function(Struct, forbid_unknown_fields=True, gc=False):
+    name: Annotated[str, Meta(min_length=1)]
+    description: str = ""
+    parameters: dict[str, Any] | None = None
+    strict: bool | None = None
+
+
+class _Tool(Struct, forbid_unknown_fields=True, gc=False):
+    function: _Function
+    type: str = ""
 
 
 def parse_role(raw: Json) -> Role:
@@ -54,3 +85,39 @@ def parse_call(raw: Json) -> ToolCall:
         arguments = {"input": arguments}
     text = "{}" if arguments is None else as_text(arguments)
     return ToolCall(as_id(raw.get("id")), FunctionCall(as_text(function["name"]), text))
+
+
+_MESSAGES, _TOOLS = list[_Message], list[_Tool]
+
+
+def plain_messages(items: list[Any]) -> list[Message] | None:
+    """The fast path: what the dialects would give, or None if any message is unusual."""
+    try:
+        return [_plain_message(given) for given in msgspec.convert(items, _MESSAGES)]
+    except (msgspec.ValidationError, UnicodeError):
+        return None
+
+
+def _plain_message(given: _Message) -> Message:
+    role = given.role
+    message = Message(role, given.content or "", name=given.name or None, source=given.source)
+    if role == "assistant":
+        message.reasoning = given.reasoning or given.reasoning_content or None
+        for call in given.tool_calls or ():
+            call.id = as_id(call.id)
+            message.tool_calls.append(call)
+    elif role == "tool":
+        message.tool_call_id = as_id(given.tool_call_id) or None
+        message.is_error = given.is_error
+    return message
+
+
+def plain_tools(raw: object) -> list[Tool] | None:
+    """The same for tool definitions."""
+    try:
+        functions = [tool.function for tool in msgspec.convert(raw, _TOOLS)]
+    except (msgspec.ValidationError, UnicodeError):
+        return None
+    return [
+        Tool(FunctionDefinition(f.name, f.description, f.parameters or None)) for f in functions
+    ]

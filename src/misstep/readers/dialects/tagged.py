@@ -9,8 +9,7 @@ from typing import Any
 from misstep.core import jsonio
 from misstep.core.trajectory import FunctionCall, Message, ToolCall
 from misstep.readers.dialects import openai
-from misstep.readers.literals import python_literal
-from misstep.readers.shapes import as_id, as_text
+from misstep.readers.shapes import as_id, as_text, python_literal
 
 _CALL_TAG = re.compile(r"</?tool_call>")
 _RESULT_TAG = re.compile(r"</?tool_response>")

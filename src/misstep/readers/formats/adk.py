@@ -5,10 +5,9 @@ from collections.abc import Iterable, Iterator
 from misstep.core.trajectory import Trajectory
 from misstep.readers.dialects import gemini
 from misstep.readers.formats import chat
-from misstep.readers.formats.base import Format
 from misstep.readers.formats.sessions import sessions_in
-from misstep.readers.formats.sources import located
-from misstep.readers.records import Record
+from misstep.readers.records import Record, located
+from misstep.readers.scan import Format
 from misstep.readers.shapes import Json, as_id, as_object, fields
 
 

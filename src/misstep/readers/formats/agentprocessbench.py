@@ -2,7 +2,7 @@
 
 from misstep.core.trajectory import Trajectory
 from misstep.readers.formats import chat
-from misstep.readers.formats.base import Format
+from misstep.readers.scan import Format
 from misstep.readers.shapes import Json, as_id
 
 SUBSETS = ("hotpotqa", "gaia_dev", "bfcl", "tau2")

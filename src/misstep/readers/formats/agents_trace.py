@@ -7,9 +7,9 @@ from misstep.core.errors import RecordError
 from misstep.core.trajectory import Trajectory
 from misstep.readers.dialects import responses
 from misstep.readers.formats import chat
-from misstep.readers.formats.base import Format
 from misstep.readers.formats.sessions import as_context, kind, note
 from misstep.readers.records import Record
+from misstep.readers.scan import Format
 from misstep.readers.shapes import Json, as_id, as_list, as_text, as_time, fields, objects, role_of
 
 _CAPTURE_OFF = (

@@ -1,14 +1,21 @@
-"""A record with a list of messages: the canonical form, a request body or a training row."""
+"""A list of messages: bare, in the canonical form, in a request body or in a training row."""
+
+from collections.abc import Iterable, Iterator
 
 from misstep.core.errors import RecordError
 from misstep.core.labels import Label, parse_label, parse_step_labels
 from misstep.core.trajectory import Message, Trajectory
-from misstep.readers.dialects import Tags, parse_messages, parse_tools
+from misstep.readers.dialects import Tags, parse_messages, parse_tools, pydantic_ai, responses
 from misstep.readers.dialects.content import content_text
-from misstep.readers.formats.base import Format
+from misstep.readers.formats.sessions import sessions_in
+from misstep.readers.records import Record, placed
+from misstep.readers.scan import Format
 from misstep.readers.shapes import Json, as_id, as_index, as_list, as_object, as_text
 
 _REFERENCE_FIELDS = ("ground_truth", "reference_answer", "expected", "expected_output")
+
+
+_PLAIN_FIELDS = {"role", "content", "name", "tool_calls", "tool_call_id"}
 
 
 def parse(record: Json, tags: Tags = "detect") -> Trajectory:
@@ -92,4 +99,21 @@ def _take_reference(rest: Json) -> Json | None:
     return {name: value for name, value in reference.items() if value is not None} or None
 
 
+def _is_message(record: Json) -> bool:
+    return "role" in record or responses.is_item(record) or pydantic_ai.recognises(record)
+
+
+def _is_plain_message(record: Json) -> bool:
+    """It spares a long session's every line from being shown to all the formats."""
+    return "role" in record and record.keys() <= _PLAIN_FIELDS
+
+
+def _bare_runs(records: Iterable[Record]) -> Iterator[Record]:
+    for run in sessions_in(records, lambda record, _: record.item == 0):
+        yield Record({"messages": [placed(record.value, record) for record in run]}, run[0].line)
+
+
 FORMAT = Format(lambda record: "messages" in record, parse)
+
+BARE_MESSAGES = Format(_is_message, parse, _bare_runs, _is_plain_message)
+"""Messages with no record around them: an array of them, or one on each line."""

@@ -10,9 +10,9 @@ from misstep.core.trajectory import Trajectory
 from misstep.readers.dialects import responses
 from misstep.readers.dialects.content import content_text
 from misstep.readers.formats import chat
-from misstep.readers.formats.base import Format
 from misstep.readers.formats.sessions import is_bookkeeping, kind, note, sessions_in
 from misstep.readers.records import Record
+from misstep.readers.scan import Format
 from misstep.readers.shapes import Json, as_id, as_text, fields, objects, role_of
 
 _WRAPPERS = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from misstep.core.trajectory import Trajectory
 from misstep.readers.dialects import responses
 from misstep.readers.formats import chat
-from misstep.readers.formats.base import Format
 from misstep.readers.formats.sessions import NO_REQUEST, is_bookkeeping, kind, note, sessions_in
 from misstep.readers.records import Record
+from misstep.readers.scan import Format
 from misstep.readers.shapes import Json, as_id, as_text, fields
 
 # Each kind of call, with the fields of its item that the model chose.

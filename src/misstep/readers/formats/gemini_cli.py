@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from misstep.core.trajectory import Trajectory
 from misstep.readers.dialects import gemini
 from misstep.readers.formats import chat
-from misstep.readers.formats.base import Format
 from misstep.readers.formats.sessions import sessions_in
 from misstep.readers.records import Record
+from misstep.readers.scan import Format
 from misstep.readers.shapes import Json, as_id, as_list, as_object, as_text, fields
 
 # A command that fails still has the status "success".

@@ -6,8 +6,8 @@ from typing import Any
 from misstep.core.errors import RecordError
 from misstep.core.trajectory import Trajectory
 from misstep.readers.dialects import langchain
-from misstep.readers.formats import bare_messages, chat
-from misstep.readers.formats.base import Format
+from misstep.readers.formats import chat
+from misstep.readers.scan import Format
 from misstep.readers.shapes import Json, as_list
 
 _HOLDERS = ("values", "channel_values", "checkpoint", "output", "outputs", "state")
@@ -48,4 +48,4 @@ def _parse(record: Json) -> Trajectory:
 
 
 STATE = Format(lambda record: _state(record) is not None, _parse)
-MESSAGES = replace(bare_messages.FORMAT, recognises=_is_message, parse=_parse)
+MESSAGES = replace(chat.BARE_MESSAGES, recognises=_is_message, parse=_parse)

@@ -5,12 +5,10 @@ from functools import partial
 from typing import Any
 
 from misstep.readers import traces
-from misstep.readers.formats.base import Format
+from misstep.readers.scan import Format
 from misstep.readers.shapes import Json, as_id, as_list, as_object, as_text, as_time
-from misstep.readers.traces.attributes import flat
-from misstep.readers.traces.conventions import describe
-from misstep.readers.traces.payloads import decoded, fields, first_of
-from misstep.readers.traces.span import Kind, Span, Trace
+from misstep.readers.traces.conventions import describe, flat
+from misstep.readers.traces.span import Kind, Span, Trace, decoded, fields, first_of
 
 _KINDS: dict[str, Kind] = {"GENERATION": "model", "TOOL": "tool", "AGENT": "agent"}
 _TRACE_ID = ("traceId", "trace_id")

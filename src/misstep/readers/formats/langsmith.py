@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from functools import partial
 
 from misstep.readers import traces
-from misstep.readers.formats.base import Format
+from misstep.readers.scan import Format
 from misstep.readers.shapes import Json, as_id, as_list, as_object, as_text, as_time
-from misstep.readers.traces.payloads import fields, first_of
-from misstep.readers.traces.span import Kind, Span, Trace
+from misstep.readers.traces.span import Kind, Span, Trace, fields, first_of
 
 _KINDS: dict[str, Kind] = {"llm": "model", "chat_model": "model", "tool": "tool"}
 _BATCHES = ("post", "patch", "runs")

@@ -7,13 +7,10 @@ from functools import partial
 from typing import Any
 
 from misstep.readers import traces
-from misstep.readers.formats.base import Format
+from misstep.readers.scan import Format
 from misstep.readers.shapes import Json, as_id, as_list, as_object, as_text, as_time
-from misstep.readers.traces.attributes import flat, plain
-from misstep.readers.traces.conventions import describe
-from misstep.readers.traces.flattened import Event
-from misstep.readers.traces.payloads import fields, first_of
-from misstep.readers.traces.span import Span, Trace
+from misstep.readers.traces.conventions import Event, describe, flat, plain
+from misstep.readers.traces.span import Span, Trace, fields, first_of
 
 _RESOURCES = ("resourceSpans", "resource_spans", "batches", "resourceLogs", "resource_logs")
 _SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans", "scopeLogs", "scope_logs")

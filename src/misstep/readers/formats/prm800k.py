@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 
 from misstep.core.errors import RecordError
 from misstep.readers.formats import solution
-from misstep.readers.formats.base import Format
 from misstep.readers.records import Record
+from misstep.readers.scan import Format
 from misstep.readers.shapes import Json, as_index, as_list, as_object, as_text, fields
 
 _TESTS_OF_LABELLERS = ("is_quality_control_question", "is_initial_screening_question")

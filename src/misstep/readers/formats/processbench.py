@@ -4,8 +4,8 @@ from misstep.core.errors import RecordError
 from misstep.core.labels import Label
 from misstep.core.trajectory import FIRST_ERROR_ONLY, Trajectory
 from misstep.readers.formats import solution
-from misstep.readers.formats.base import Format
 from misstep.readers.ids import task_of
+from misstep.readers.scan import Format
 from misstep.readers.shapes import as_id, as_text
 
 _OUTCOMES: dict[str, Label] = {"true": 1, "false": -1}

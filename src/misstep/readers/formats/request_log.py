@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from misstep.readers.formats import chat
-from misstep.readers.formats.base import Format
-from misstep.readers.formats.sources import placed
-from misstep.readers.records import Record
+from misstep.readers.records import Record, placed
+from misstep.readers.scan import Format
 from misstep.readers.shapes import Json, fields
 
 

@@ -9,9 +9,9 @@ from misstep.core.errors import RecordError
 from misstep.core.trajectory import Trajectory
 from misstep.readers.dialects import parse_messages, responses
 from misstep.readers.formats import chat
-from misstep.readers.formats.base import Format
 from misstep.readers.formats.sessions import NO_REQUEST, note
 from misstep.readers.records import Record
+from misstep.readers.scan import Format
 from misstep.readers.shapes import Json, as_id, as_object, fields
 
 _GYM_REQUEST = "responses_create_params"

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from misstep.readers.context import demoted
+from misstep.core.trajectory import Message
 from misstep.readers.dialects import parse_messages
 from misstep.readers.records import Record
 from misstep.readers.shapes import Json, as_text
@@ -15,6 +15,9 @@ NO_REQUEST = "[The log does not hold the request that the agent was given.]"
 
 # The fields by which other logs open, when several files are joined into one.
 _FOREIGN = {"messages", "payload", "role", "meta", "thread_id", "parentUuid", "session_id"}
+
+
+_CONTEXT_LABELS = {"assistant": "[Earlier step]", "tool": "[Earlier result]"}
 
 
 def kind(entry: Json) -> str:
@@ -47,5 +50,14 @@ def note(text: object, source: str | None = None) -> Json:
 
 def as_context(raw: list[Any]) -> list[Json]:
     """Messages copied from another run: a judge needs them, but they are not steps of this one."""
-    messages = map(demoted, parse_messages(raw))
+    messages = map(as_background, parse_messages(raw))
     return [{"role": m.role, "content": m.content, "source": m.source} for m in messages]
+
+
+def as_background(message: Message) -> Message:
+    """A step or a result as a system message, which a judge reads but does not label."""
+    if message.role not in _CONTEXT_LABELS:
+        return message
+    calls = (f"{call.function.name}({call.function.arguments})" for call in message.tool_calls)
+    text = "\n".join(filter(None, [message.content, *calls]))
+    return Message("system", f"{_CONTEXT_LABELS[message.role]} {text}", source=message.source)

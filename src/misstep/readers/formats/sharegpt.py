@@ -7,8 +7,8 @@ from misstep.core.errors import RecordError
 from misstep.core.trajectory import Trajectory
 from misstep.readers.dialects import parse_tools, tagged
 from misstep.readers.formats import chat
-from misstep.readers.formats.base import Format
-from misstep.readers.formats.sources import located
+from misstep.readers.records import located
+from misstep.readers.scan import Format
 from misstep.readers.shapes import Json, as_list, as_text, role_of
 
 _TURN_FIELDS = ("conversations", "conversation", "messages")

@@ -5,8 +5,8 @@ import re
 from misstep.core.errors import RecordError
 from misstep.core.trajectory import Trajectory
 from misstep.readers.formats import chat
-from misstep.readers.formats.base import Format
 from misstep.readers.records import PROSE
+from misstep.readers.scan import Format
 from misstep.readers.shapes import Json, as_list, as_text
 
 _BLANK_LINES = re.compile(r"\n\s*\n")

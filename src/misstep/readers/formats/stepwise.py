@@ -5,7 +5,7 @@ import re
 from misstep.core.errors import RecordError, check_format
 from misstep.core.trajectory import Trajectory
 from misstep.readers.formats import chat
-from misstep.readers.formats.base import Format
+from misstep.readers.scan import Format
 from misstep.readers.shapes import Json, as_list, as_text
 
 _NEWEST_EXPORT = 1

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from misstep.core.trajectory import Trajectory
 from misstep.readers.formats import chat
-from misstep.readers.formats.base import Format
-from misstep.readers.formats.sources import located
+from misstep.readers.records import located
+from misstep.readers.scan import Format
 from misstep.readers.shapes import (
     Json,
     as_id,

@@ -4,9 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from misstep.core.trajectory import Trajectory
 from misstep.readers.formats import chat
-from misstep.readers.formats.base import Format
-from misstep.readers.formats.sources import located
-from misstep.readers.records import Record
+from misstep.readers.records import Record, located
+from misstep.readers.scan import Format
 from misstep.readers.shapes import (
     Json,
     as_id,

@@ -8,11 +8,9 @@ from misstep.core.errors import RecordError
 from misstep.core.trajectory import FunctionCall, Message, ToolCall
 from misstep.readers.shapes import Json, as_text
 from misstep.readers.traces import payloads
-from misstep.readers.traces.continuation import Continuations
 from misstep.readers.traces.payloads import Call
-from misstep.readers.traces.span import Span, Trace
-from misstep.readers.traces.thread import Thread
-from misstep.readers.traces.tree import Tree
+from misstep.readers.traces.span import Span, Trace, Tree, decoded, fields
+from misstep.readers.traces.thread import Continuations, Thread
 
 # Bounds the search for the tool that started a sub-agent.
 _MOST_PARALLEL_TOOLS = 64
@@ -137,9 +135,7 @@ class _Agents:
             return self._callers.get(tool) or self._levels[self._places[tool].tool].latest
         around = [tool for tool in self._running if span.start < tool.end and span.end <= tool.end]
         task = call.history[-1].content[:200] if call.history else ""
-        asked = [
-            tool for tool in around if task in map(as_text, payloads.fields(tool.input).values())
-        ]
+        asked = [tool for tool in around if task in map(as_text, fields(tool.input).values())]
         return self._callers[(asked or around)[-1]] if around else None
 
 
@@ -151,9 +147,9 @@ def _has_content(step: Message) -> bool:
 
 def _keys(call_id: str | None, name: str, arguments: object) -> list[Hashable]:
     """Ways to tell which call a tool span ran, the surest first."""
-    given = payloads.decoded(arguments)
-    if payloads.fields(given).keys() == {"input"}:
-        given = payloads.decoded(given["input"])
+    given = decoded(arguments)
+    if fields(given).keys() == {"input"}:
+        given = decoded(given["input"])
     by_id: list[Hashable] = [("id", call_id, name), ("id", call_id)] if call_id else []
     return [*by_id, ("arguments", name, jsonio.dumps(given, order="sorted")), ("name", name)]
 

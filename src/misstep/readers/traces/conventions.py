@@ -1,13 +1,14 @@
-"""What a span's attributes mean: GenAI, OpenInference, OpenLLMetry, the AI SDK and ADK."""
+"""What a span's attributes mean: GenAI, OpenInference, OpenLLMetry, the AI SDK and ADK.
 
+Instrumentation flattens messages into numbered attributes or events. They are rebuilt here.
+"""
+
+from collections import defaultdict
 from typing import Any
 
-from misstep.readers.shapes import Json, as_id, as_text
-from misstep.readers.traces import flattened
-from misstep.readers.traces.attributes import indexed
-from misstep.readers.traces.flattened import Event
-from misstep.readers.traces.payloads import decoded, fields, first_of
-from misstep.readers.traces.span import Kind, Span
+from misstep.core.errors import RecordError
+from misstep.readers.shapes import Json, as_id, as_list, as_object, as_text
+from misstep.readers.traces.span import Kind, Span, decoded, fields, first_of
 
 _KIND_KEYS = (
     *("openinference.span.kind", "gen_ai.operation.name", "traceloop.span.kind"),
@@ -44,6 +45,18 @@ _RESULT = (
     *("ai.toolCall.result", "ai.toolCall.output"),
 )
 _MODEL = ("gen_ai.response.model", "gen_ai.request.model", "llm.model_name", "ai.model.id")
+
+
+Event = tuple[str, Json]
+
+
+# Phoenix nests attributes by their dots. Under these names an object is the value itself.
+_VALUES = (
+    *("value", "arguments", "args", "result", "content", "message", "metadata"),
+    *("json_schema", "parameters", "invocation_parameters", "llm_request", "llm_response"),
+    *("tool_call_args", "tool_arguments", "tool_response"),
+)
+_DEEPEST = 100
 
 
 def describe(span: Span, attributes: Json, events: list[Event]) -> Span:
@@ -97,9 +110,9 @@ def _history(attributes: Json, events: list[Event]) -> Any:
     chosen = next((at for at, (name, _) in enumerate(events) if name == "gen_ai.choice"), None)
     return (
         first_of(attributes, "gen_ai.input.messages", "ai.prompt.messages")
-        or [flattened.openinference(each) for each in indexed(attributes, "llm.input_messages")]
-        or flattened.openllmetry(attributes, "gen_ai.prompt", "user")
-        or flattened.event_messages(events[:chosen])
+        or [_openinference(each) for each in _indexed(attributes, "llm.input_messages")]
+        or _openllmetry(attributes, "gen_ai.prompt", "user")
+        or _event_messages(events[:chosen])
         or first_of(attributes, "gcp.vertex.agent.llm_request", *_INPUT, "llm.prompts")
     )
 
@@ -107,10 +120,10 @@ def _history(attributes: Json, events: list[Event]) -> Any:
 def _reply(attributes: Json, events: list[Event]) -> Any:
     return (
         attributes.get("gen_ai.output.messages")
-        or [flattened.openinference(each) for each in indexed(attributes, "llm.output_messages")]
-        or flattened.openllmetry(attributes, "gen_ai.completion", "assistant")
-        or flattened.choice(events)
-        or flattened.ai_sdk(attributes)
+        or [_openinference(each) for each in _indexed(attributes, "llm.output_messages")]
+        or _openllmetry(attributes, "gen_ai.completion", "assistant")
+        or _choice(events)
+        or _ai_sdk(attributes)
         or first_of(attributes, "gcp.vertex.agent.llm_response", *_OUTPUT)
     )
 
@@ -119,9 +132,198 @@ def _tools(attributes: Json) -> Any:
     request = fields(attributes.get("gcp.vertex.agent.llm_request"))
     return (
         first_of(attributes, "gen_ai.tool.definitions", "ai.prompt.tools")
-        or [each.get("tool.json_schema") for each in indexed(attributes, "llm.tools")]
-        or indexed(attributes, "llm.request.functions")
+        or [each.get("tool.json_schema") for each in _indexed(attributes, "llm.tools")]
+        or _indexed(attributes, "llm.request.functions")
         or fields(attributes.get("llm.invocation_parameters")).get("tools")
         or fields(attributes.get("model_request_parameters")).get("function_tools")
         or fields(request.get("config")).get("tools")
     )
+
+
+def _openinference(message: Json) -> Json:
+    parts = [
+        {
+            "type": part.get("message_content.type") or "text",
+            "text": part.get("message_content.text"),
+            "url": part.get("message_content.image.image.url"),
+        }
+        for part in _indexed(message, "message.contents")
+        if part.get("message_content.type") != "tool_use"
+    ]
+    calls = [
+        {
+            "id": call.get("tool_call.id"),
+            "name": call.get("tool_call.function.name"),
+            "arguments": call.get("tool_call.function.arguments"),
+        }
+        for call in _indexed(message, "message.tool_calls")
+    ]
+    if name := message.get("message.function_call_name"):
+        calls = calls or [
+            {"name": name, "arguments": message.get("message.function_call_arguments_json")}
+        ]
+    call_id, text = message.get("message.tool_call_id"), message.get("message.content")
+    if text and not any(part["type"] == "text" for part in parts):
+        parts.append({"type": "text", "text": text})
+    return {
+        "role": "tool" if call_id else message.get("message.role"),
+        "name": message.get("message.name"),
+        "content": parts,
+        "tool_calls": calls,
+        "tool_call_id": call_id,
+    }
+
+
+def _openllmetry(attributes: Json, name: str, role: str) -> list[Json]:
+    # Given whole, the list is in a provider's dialect and not in this one.
+    listed = [] if name in attributes else _indexed(attributes, name)
+    return [_openllmetry_message(each, role) for each in listed]
+
+
+def _openllmetry_message(message: Json, role: str) -> Json:
+    if message.get("role") == "thinking":
+        return {"role": "assistant", "reasoning": message.get("content")}
+    calls = [
+        {key.removeprefix("function."): value for key, value in call.items()}
+        for call in _indexed(message, "tool_calls")
+    ]
+    if name := message.get("function_call.name"):
+        calls = calls or [{"name": name, "arguments": message.get("function_call.arguments")}]
+    return {
+        "role": role if message.get("role") in (None, "unknown") else message["role"],
+        "content": _blocks(message.get("content")),
+        "tool_call_id": message.get("tool_call_id"),
+        "tool_calls": calls,
+    }
+
+
+def _blocks(content: object) -> object:
+    """Attributes cannot hold a list of blocks, so it is written as JSON text."""
+    if not isinstance(content, str) or not content.startswith("[{"):
+        return content
+    blocks = decoded(content)
+    if not isinstance(blocks, list):
+        return content
+    if all(fields(block).keys() & {"text", "toolUse", "toolResult"} for block in blocks):
+        return [_bedrock_block(fields(block)) for block in blocks]
+    return blocks if all("type" in fields(block) for block in blocks) else content
+
+
+def _bedrock_block(block: Json) -> Json:
+    """Strands Agents logs Bedrock's blocks, which are Anthropic's under other names."""
+    if use := fields(block.get("toolUse")):
+        return use | {"type": "tool_use", "id": use.get("toolUseId")}
+    if result := fields(block.get("toolResult")):
+        return {
+            "type": "tool_result",
+            "tool_use_id": result.get("toolUseId"),
+            "content": _blocks(as_text(result.get("content"))),
+            "is_error": result.get("status") == "error",
+        }
+    return {"type": "text"} | block
+
+
+def _event_messages(events: list[Event]) -> list[Json]:
+    return [
+        _event_message(given, name.split(".")[1])
+        for name, given in events
+        if name.startswith("gen_ai.") and name.endswith(".message")
+    ]
+
+
+def _event_message(given: Json, role: str) -> Json:
+    body = fields(given.get("gen_ai.event.content")) | given
+    content = _blocks(body.get("content"))
+    if isinstance(content, dict) and "parts" in content:
+        return content
+    return {
+        "role": role,
+        "content": content,
+        "tool_calls": decoded(body.get("tool_calls")),
+        "tool_call_id": body.get("id") or body.get("tool_call_id"),
+    }
+
+
+def _choice(events: list[Event]) -> list[Json]:
+    for at, (name, given) in enumerate(events):
+        if name == "gen_ai.choice":
+            body = fields(given.get("gen_ai.event.content")) | given
+            message = fields(body.get("message")) or {"content": body.get("message")}
+            said = {key.removeprefix("message."): value for key, value in body.items()}
+            said |= {key: value for key, value in message.items() if value is not None}
+            return [_event_message(said, "assistant"), *_event_messages(events[at:])]
+    return []
+
+
+def _ai_sdk(attributes: Json) -> list[Json]:
+    text = first_of(attributes, "ai.response.text", "ai.response.object", "ai.result.text")
+    calls = decoded(first_of(attributes, "ai.response.toolCalls", "ai.result.toolCalls"))
+    if not text and not calls:
+        return []
+    parts = [
+        {"type": "reasoning", "text": attributes.get("ai.response.reasoning")},
+        {"type": "text", "text": text},
+    ]
+    listed = calls if isinstance(calls, list) else []
+    parts += (fields(call) | {"type": "tool-call"} for call in listed)
+    return [{"role": "assistant", "content": parts}]
+
+
+def flat(attributes: object, values: tuple[str, ...] = _VALUES) -> Json:
+    attributes = decoded(attributes)
+    given = _pairs(attributes, 0) if type(attributes) is list else attributes
+    found: Json = {}
+    pending = [("", as_object(given, "`attributes`"))]
+    while pending:
+        prefix, group = pending.pop()
+        for key, value in group.items():
+            if type(value) is dict and key.rpartition(".")[2] not in values:
+                pending.append((f"{prefix}{key}.", value))
+            else:
+                found[prefix + key] = value
+    return found
+
+
+def _indexed(attributes: Json, name: str) -> list[Json]:
+    """The list that is flattened into `name.0.*`, `name.1.*` and so on, or given whole."""
+    whole = decoded(attributes.get(name))
+    if isinstance(whole, list):
+        inner = tuple(value for value in _VALUES if value != "message")
+        return [flat(item, inner) for item in whole if isinstance(item, dict)]
+    items: dict[int, Json] = defaultdict(dict)
+    prefix = f"{name}."
+    for key, value in attributes.items():
+        if key.startswith(prefix):
+            index, _, rest = key[len(prefix) :].partition(".")
+            if index.isdecimal() and len(index) < 10:
+                items[int(index)][rest] = value
+    return [items[index] for index in sorted(items)]
+
+
+def plain(value: Any, depth: int = 0) -> Any:
+    """The value inside OTLP's `{"stringValue": ...}` and its like."""
+    if type(value) is dict and value.keys() >= {"string_value", "kvlist_value"}:
+        # Phoenix's API writes every kind, with null for all but one.
+        value = {kind: inner for kind, inner in value.items() if inner is not None}
+    if type(value) is not dict or len(value) > 1:
+        return value
+    if depth > _DEEPEST:
+        raise RecordError("an attribute is nested too deeply")
+    for kind, inner in value.items():
+        if kind in ("arrayValue", "array_value"):
+            return [plain(item, depth + 1) for item in _listed(inner)]
+        if kind in ("kvlistValue", "kvlist_value"):
+            return _pairs(_listed(inner), depth + 1)
+        if kind in ("intValue", "int_value") and as_text(inner)[:20].isdecimal():
+            return int(as_text(inner)[:20])
+        return inner if kind.endswith(("Value", "_value")) else value
+    return None
+
+
+def _listed(holder: object) -> list[Any]:
+    return as_list(as_object(holder, "an attribute").get("values"), "an attribute's `values`")
+
+
+def _pairs(pairs: list[Any], depth: int) -> Json:
+    given = (as_object(pair, "an attribute") for pair in pairs)
+    return {as_text(pair.get("key")): plain(pair.get("value"), depth) for pair in given}

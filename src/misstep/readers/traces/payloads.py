@@ -3,13 +3,12 @@
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from misstep.core import jsonio
 from misstep.core.errors import RecordError
 from misstep.core.trajectory import Message, Tool
 from misstep.readers.dialects import genai, langchain, parse_tools, parse_unlinked, responses
 from misstep.readers.dialects.content import content_text, part_type
 from misstep.readers.shapes import Json, as_id, as_text, role_of
-from misstep.readers.traces.span import Span
+from misstep.readers.traces.span import Span, decoded, fields, first_of
 
 _HISTORY = ("messages", "contents", "input", "prompt", "prompts", "body", "kwargs")
 _REPLY = ("choices", "candidates", "generations", "message", "output", "messages", "completion")
@@ -31,25 +30,6 @@ class Call(NamedTuple):
     reply: list[Message]
     """The step, then the results of any tools that the provider ran. Empty if not logged."""
     tools: list[Tool]
-
-
-def decoded(value: Any) -> Any:
-    """The value inside JSON text, which some services encode twice."""
-    for _ in range(2):
-        if isinstance(value, str) and value.lstrip().startswith(("{", "[", '"')):
-            with suppress(ValueError):
-                value = jsonio.loads(value)
-    return value
-
-
-def fields(value: object) -> Json:
-    """Optional details: anything but an object counts as none."""
-    value = decoded(value)
-    return value if isinstance(value, dict) else {}
-
-
-def first_of(given: Json, *names: str) -> Any:
-    return next((given[name] for name in names if given.get(name) not in (None, "")), None)
 
 
 def read_call(span: Span) -> Call:
