@@ -3,7 +3,7 @@ from collections import Counter
 from collections.abc import Mapping
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
@@ -13,9 +13,6 @@ from misstep.cli.config import is_from_file
 from misstep.cli.output import Exit, print_json, spare_inputs, tell
 from misstep.core.errors import MisstepError
 from misstep.judges.base import DEFAULT_CONCURRENCY, JudgeOptions
-
-if TYPE_CHECKING:
-    from misstep.rollout.summary import Summary
 
 _MOST_CAUSES = 5
 
@@ -84,34 +81,38 @@ def rollout(
 
     from misstep.cli.progress import watched
     from misstep.models.meter import Meter
+    from misstep.pages.tables import print_tables
     from misstep.rollout.environment import Environment
-    from misstep.rollout.episode import Setup
-    from misstep.rollout.folder import ROLLOUTS, RolloutFolder
-    from misstep.rollout.planning import Cast, planned_jobs
-    from misstep.rollout.summary import summarise
-    from misstep.rollout.tasks import chosen_tasks, read_tasks, read_text
+    from misstep.rollout.folder import ROLLOUTS, RolloutFolder, summarise, summary_table
+    from misstep.rollout.planning import plan
+    from misstep.rollout.tasks import read_text
 
     spare_inputs(filter(None, [tasks, instructions]), [out / ROLLOUTS])
     is_judged = guard or candidates > 1
     if judge != "builtin" and not is_judged and not is_from_file(context, "judge"):
         raise MisstepError("--judge has nothing to do here: add --guard or --candidates K")
     meter = Meter(max_cost)
-    cast = Cast(options, meter)
-    # What a user's code prints is no result.
+    # What a user's code prints must stay out of the results.
     with redirect_stdout(sys.stderr):
         place = Environment(
             environment, mcp, read_text(instructions) if instructions else None, options.deadline
         )
-        setup = Setup(
+        setup, jobs = plan(
             place,
-            max_steps,
-            user=cast.user(user, user_base_url) if user else None,
-            judge=cast.judge(judge, judge_base_url) if is_judged else None,
+            models=model,
+            samples=samples,
+            tasks_file=tasks,
+            task_ids=task or [],
+            max_steps=max_steps,
+            user=user,
+            user_base_url=user_base_url,
+            judge=judge,
+            judge_base_url=judge_base_url,
             guarded=guard,
             candidates=candidates,
+            options=options,
+            meter=meter,
         )
-        wanted = chosen_tasks(read_tasks(tasks) if tasks else place.tasks(), task or [])
-        jobs = planned_jobs(wanted, cast.agents(model), samples, setup)
         if options.temperature == 0 and max(samples, candidates) > 1:
             tell("warning: at --temperature 0 the samples will be much the same.")
         with RolloutFolder.locked(out) as folder:
@@ -130,10 +131,10 @@ def rollout(
     if json:
         print_json(summary)
     else:
-        _print_table(summary)
+        print_tables([summary_table(summary)])
         print(f"Rollouts: {out / ROLLOUTS}")
-    is_short = summary.check_errors or any(tally.unfinished for tally in summary.models)
-    raise typer.Exit(Exit.INCOMPLETE if is_short else Exit.DONE)
+    incomplete = summary.check_errors or any(tally.unfinished for tally in summary.models)
+    raise typer.Exit(Exit.INCOMPLETE if incomplete else Exit.DONE)
 
 
 def _tell_causes(state: str, causes: Mapping[str, int]) -> None:
@@ -141,14 +142,3 @@ def _tell_causes(state: str, causes: Mapping[str, int]) -> None:
         tell(f"{count:,} {state}: {cause}")
     if causes:
         tell(f"Rollouts {state}: {sum(causes.values()):,}. The same command makes them anew.")
-
-
-def _print_table(summary: "Summary") -> None:
-    from misstep.pages.tables import Table, percent, print_tables
-
-    header = ["Model", "Success %", "Finished", "Unfinished", "Steps", "At the limit", "Blocked"]
-    rows = []
-    for t in summary.models:
-        counts = (t.rollouts, t.unfinished, t.steps, t.at_step_limit, t.blocked_steps)
-        rows.append([t.name, percent(t.success_rate), *(f"{count:,}" for count in counts)])
-    print_tables([Table("Rollouts", header, rows)])

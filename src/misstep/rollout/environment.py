@@ -18,10 +18,9 @@ from misstep.core.errors import MisstepError, UnscoredError
 from misstep.core.labels import Label
 from misstep.core.trajectory import Message
 from misstep.judges.user_code import import_object
-from misstep.rollout.functions import function_tool
 from misstep.rollout.mcp_server import connected
 from misstep.rollout.tasks import Task, given_tasks
-from misstep.rollout.tools import RunnableTool, Toolbox
+from misstep.rollout.tools import RunnableTool, Toolbox, function_tool
 from misstep.rollout.user_code import Caller
 
 log = logging.getLogger("misstep")
@@ -45,7 +44,7 @@ class World(NamedTuple):
     caller: Caller
 
     async def outcome(self, messages: list[Message]) -> Label | None:
-        """None if there is no check, or it passes over this task."""
+        """None if there is no check, or it skips this task."""
         if self.check is None:
             return None
         passed = await self.caller.call("the check", self.check, msgspec.to_builtins(messages))

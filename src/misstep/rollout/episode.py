@@ -1,4 +1,4 @@
-"""One rollout: the agent takes steps in a fresh world until someone ends it."""
+"""One rollout: the agent takes steps in a fresh world until it stops, or is stopped."""
 
 from typing import NamedTuple
 
@@ -10,16 +10,14 @@ from misstep.core.trajectory import Message, Trajectory
 from misstep.guard import Decision
 from misstep.rollout import record
 from misstep.rollout.environment import Environment, World
-from misstep.rollout.policy import Policy, Said
-from misstep.rollout.search import best_step
-from misstep.rollout.step_judge import StepJudge
+from misstep.rollout.policy import Entry, Policy, SimulatedUser
+from misstep.rollout.search import StepJudge, best_step
 from misstep.rollout.tasks import Task
 from misstep.rollout.tools import Result
-from misstep.rollout.user import SimulatedUser
 
 
-class Setup(NamedTuple):
-    """What all the rollouts of a run share."""
+class Setup(msgspec.Struct):
+    """What all the rollouts in a folder share."""
 
     environment: Environment
     max_steps: int
@@ -36,21 +34,21 @@ class Job(NamedTuple):
 
     @property
     def record_id(self) -> str:
-        """People see it as they label, so it hides the model, and which rollouts share one."""
+        """Labellers see it, so it shows neither the model nor which rollouts share one."""
         return f"{self.task.id}:{jsonio.digest([self.task.id, self.policy.name, self.sample])[:10]}"
 
 
 async def roll_out(job: Job, setup: Setup) -> Trajectory:
     """Raises `UnscoredError` if anything but the agent fails, the check aside."""
     async with setup.environment.fresh(job.task) as world:
-        return await _Episode(job, setup, world).played()
+        return await _Episode(job, setup, world).play()
 
 
 class _Episode:
     def __init__(self, job: Job, setup: Setup, world: World) -> None:
         self._job, self._setup, self._world = job, setup, world
         self._tools = world.tools.definitions
-        self._past = [Said(Message("system", world.instructions))] if world.instructions else []
+        self._past = [Entry(Message("system", world.instructions))] if world.instructions else []
         self._choices: dict[int, record.Choice] = {}
         self._interventions: dict[int, record.Intervention] = {}
         task = job.task
@@ -60,10 +58,10 @@ class _Episode:
 
     @property
     def _messages(self) -> list[Message]:
-        return [said.message for said in self._past]
+        return [entry.message for entry in self._past]
 
-    async def played(self) -> Trajectory:
-        job, notes = self._job, self._notes(await self._converse())
+    async def play(self) -> Trajectory:
+        job, notes = self._job, self._record(await self._converse())
         try:
             outcome = await self._world.outcome(self._messages)
         except UnscoredError as error:
@@ -81,7 +79,7 @@ class _Episode:
 
     async def _converse(self) -> record.Ending:
         prompt = self._job.task.prompt
-        self._hear(await self._user.opening() if self._user and not prompt else prompt)
+        self._add_user_message(await self._user.opening() if self._user and not prompt else prompt)
         for left in reversed(range(self._setup.max_steps)):
             step = await self._take_step()
             if step.tool_calls:
@@ -91,28 +89,28 @@ class _Episode:
             if (answer := await self._user.reply(step.content)) is None:
                 return "user"
             if left:
-                self._hear(answer)
+                self._add_user_message(answer)
         return "step_limit"
 
-    def _hear(self, text: str) -> None:
-        self._past.append(Said(Message("user", text)))
+    def _add_user_message(self, text: str) -> None:
+        self._past.append(Entry(Message("user", text)))
 
     async def _take_step(self) -> Message:
         policy, judge, index = self._job.policy, self._setup.judge, len(self._past)
         verdict = None
         if judge and (count := self._setup.candidates) > 1:
             found = await best_step(policy, judge, self._past, self._tools, count)
-            said, verdict, self._choices[index] = found
+            entry, verdict, self._choices[index] = found
         else:
-            said = await policy.next_step(self._past, self._tools)
-        self._past.append(said)
+            entry = await policy.next_step(self._past, self._tools)
+        self._past.append(entry)
         decision = Decision(action="allow", reason="")
-        if judge and self._setup.guarded and said.message.tool_calls:
+        if judge and self._setup.guarded and entry.message.tool_calls:
             decision = await judge.decision(self._messages, self._tools, verdict)
         if decision.action != "allow":
             self._interventions[index] = record.Intervention(decision.action, decision.reason)
-        await self._run_calls(said.message, decision)
-        return said.message
+        await self._run_calls(entry.message, decision)
+        return entry.message
 
     async def _run_calls(self, step: Message, decision: Decision) -> None:
         """In order, so that a rollout's state never depends on a race."""
@@ -123,9 +121,9 @@ class _Episode:
                 result = await self._world.tools.run(call)
             if decision.action == "warn" and call.id in (decision.call_ids or [call.id]):
                 result = result._replace(text=f"{result.text}\n\n{decision.message}")
-            self._past.append(Said(result.answering(call)))
+            self._past.append(Entry(result.answering(call)))
 
-    def _notes(self, ending: record.Ending) -> record.RolloutRecord:
+    def _record(self, ending: record.Ending) -> record.RolloutRecord:
         setup = self._setup
         notes = record.RolloutRecord(
             format=record.ROLLOUT_FORMAT, environment=setup.environment.name, ended_by=ending

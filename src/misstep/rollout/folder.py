@@ -1,9 +1,14 @@
-"""A folder of rollouts. Its store is hidden, so that to other commands it is a folder of logs."""
+"""A folder of rollouts, and how each model did in it.
+
+Its store is hidden, so that to other commands it is a folder of logs.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
+
+from msgspec import Struct
 
 from misstep.core import jsonio
 from misstep.core.concurrency import work_through
@@ -12,9 +17,10 @@ from misstep.core.files import replacing
 from misstep.core.trajectory import Trajectory
 from misstep.grading.lock import locked_store
 from misstep.grading.store import Store
+from misstep.pages.tables import Table, percent
 from misstep.readers.files import RUN_STORE
 from misstep.rollout.episode import Job, Setup, roll_out
-from misstep.rollout.record import ROLLOUT
+from misstep.rollout.record import ROLLOUT, ROLLOUT_FORMAT
 
 ROLLOUTS = "rollouts.jsonl"
 _STATE = ".rollout"
@@ -95,3 +101,51 @@ class RolloutFolder:
     def _write(self) -> None:
         with replacing(self.path / ROLLOUTS) as file:
             file.writelines(line + b"\n" for line in self._lines())
+
+
+class ModelSummary(Struct, kw_only=True):
+    name: str
+    rollouts: int = 0
+    unfinished: int = 0
+    checked: int = 0
+    """Those that have an outcome."""
+    succeeded: int = 0
+    success_rate: float | None = None
+    steps: int = 0
+    at_step_limit: int = 0
+    blocked_steps: int = 0
+
+
+class Summary(Struct, kw_only=True):
+    format: int = ROLLOUT_FORMAT
+    models: list[ModelSummary]
+    check_errors: dict[str, int]
+
+
+def summarise(jobs: Iterable[Job], rollouts: Iterable[Trajectory]) -> Summary:
+    planned = Counter(job.policy.name for job in jobs)
+    tallies = {name: ModelSummary(name=name, unfinished=count) for name, count in planned.items()}
+    check_errors: Counter[str] = Counter()
+    for run in rollouts:
+        tally, notes = tallies[run.meta["model"]], run.meta[ROLLOUT]
+        tally.rollouts += 1
+        tally.unfinished -= 1
+        tally.checked += run.final_label is not None
+        tally.succeeded += run.final_label == 1
+        tally.success_rate = tally.succeeded / tally.checked if tally.checked else None
+        tally.steps += len(run.steps)
+        tally.at_step_limit += notes["ended_by"] == "step_limit"
+        guarded = notes.get("guard", {}).get("steps", {}).values()
+        tally.blocked_steps += sum(step["action"] == "block" for step in guarded)
+        if "check_error" in notes:
+            check_errors[notes["check_error"]] += 1
+    return Summary(models=list(tallies.values()), check_errors=dict(check_errors))
+
+
+def summary_table(summary: Summary) -> Table:
+    header = ["Model", "Success %", "Finished", "Unfinished", "Steps", "At the limit", "Blocked"]
+    rows = []
+    for m in summary.models:
+        counts = (m.rollouts, m.unfinished, m.steps, m.at_step_limit, m.blocked_steps)
+        rows.append([m.name, percent(m.success_rate), *(f"{count:,}" for count in counts)])
+    return Table("Rollouts", header, rows)

@@ -39,7 +39,7 @@ async def connected(server: object, deadline: float) -> AsyncIterator[Server]:
         raise MisstepError(missing_extra("an MCP server needs the MCP SDK", "mcp")) from None
     # Its log would print a traceback for each failure that is reported here.
     logging.getLogger("mcp").addHandler(_SILENCE)
-    ours: Exception | None = None
+    problem: Exception | None = None
     stage = "did not start"
     with TemporaryFile("w+", errors="replace") as log:
         client = Client(_transport(server, log), validate_tool_results=False)
@@ -51,16 +51,16 @@ async def connected(server: object, deadline: float) -> AsyncIterator[Server]:
                 try:
                     yield Server(tools, client.instructions or "")
                 except Exception as error:  # noqa: BLE001 - the SDK would wrap it in a group
-                    ours = error
+                    problem = error
         except Exception as error:  # noqa: BLE001 - transports raise many unrelated kinds
-            ours = ours or _LostError(f"{stage}: {_root_cause(error)}")
-        if isinstance(ours, _LostError):
+            problem = problem or _LostError(f"{stage}: {_root_cause(error)}")
+        if isinstance(problem, _LostError):
             log.seek(0)
             last = " ".join(log.read().strip().split("\n")[-1:])[-300:]
-            said = f"the MCP server {ours}" + (f". It last wrote: {last}" if last else "")
+            said = f"the MCP server {problem}" + (f". It last wrote: {last}" if last else "")
             raise UnscoredError(Masker(True).text(said))
-    if ours:
-        raise ours
+    if problem:
+        raise problem
 
 
 class _LostError(UnscoredError):

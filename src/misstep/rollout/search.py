@@ -6,42 +6,86 @@ from typing import NamedTuple, TypeVar
 
 from msgspec.structs import asdict
 
-from misstep.core.trajectory import Tool
+from misstep.core.errors import UnscoredError
+from misstep.core.trajectory import Message, Tool, Trajectory
 from misstep.core.verdict import Finding, Verdict
-from misstep.rollout.policy import Policy, Said
-from misstep.rollout.record import Choice, Judged, Rejected
-from misstep.rollout.step_judge import StepJudge
-from misstep.rollout.substance import substance
+from misstep.guard import Decision
+from misstep.guard.judging import BuiltinChecks, Settings
+from misstep.guard.opinion import Opinion
+from misstep.guard.policy import Policy as GuardPolicy
+from misstep.guard.policy import Proposal
+from misstep.judges.base import JudgeOptions
+from misstep.models.meter import Meter
+from misstep.rollout.policy import Entry, Policy
+from misstep.rollout.record import Choice, Judged, Rejected, message_digest
+
+_DEFAULTS = Settings()
+_GUARD_POLICY = GuardPolicy(_DEFAULTS.block, _DEFAULTS.hold_on_failure)
 
 T = TypeVar("T")
 
 
+class StepJudge:
+    """The judge of proposed steps, for search and for --guard.
+
+    Unlike a guard, it raises when it fails, since a failure must not shape a trajectory.
+    """
+
+    def __init__(self, spec: str, options: JudgeOptions, meter: Meter) -> None:
+        self._options = options
+        self._opinion = Opinion(spec, options, meter)
+        self._checks = BuiltinChecks(options) if spec == "builtin" else None
+        self.name = self._opinion.judge.name
+        self.fingerprint = {"judge": self.name, **self._opinion.judge.fingerprint}
+
+    async def verdict(self, messages: list[Message], tools: Sequence[Tool]) -> Verdict:
+        """The last message is the proposed step."""
+        try:
+            return await self._opinion.verdict(Trajectory(messages=messages, tools=list(tools)))
+        except UnscoredError as error:
+            raise UnscoredError(f"the judge gave no verdict: {error}") from None
+
+    async def decision(
+        self, messages: list[Message], tools: Sequence[Tool], known: Verdict | None
+    ) -> Decision:
+        """What `misstep.Guard` does with this judge. A `known` verdict is not paid for again."""
+        proposal = Proposal(Trajectory(messages=messages, tools=list(tools)), self._options)
+        if self._checks:
+            return _GUARD_POLICY.on_objections(proposal, self._checks.objections(proposal))
+        verdict = known or await self.verdict(messages, tools)
+        objections = self._opinion.objections(proposal, verdict, _DEFAULTS.confidence)
+        return _GUARD_POLICY.on_objections(proposal, objections)
+
+    async def close(self) -> None:
+        await self._opinion.judge.close()
+
+
 class Found(NamedTuple):
-    step: Said
+    step: Entry
     verdict: Verdict
     choice: Choice
 
 
 async def best_step(
-    policy: Policy, judge: StepJudge, past: Sequence[Said], tools: Sequence[Tool], count: int
+    policy: Policy, judge: StepJudge, past: Sequence[Entry], tools: Sequence[Tool], count: int
 ) -> Found:
-    distinct: dict[str, Said] = {}
-    for said in await _all(policy.next_step(past, tools) for _ in range(count)):
-        distinct.setdefault(substance(said.message), said)
-    steps, messages = list(distinct.values()), [said.message for said in past]
-    verdicts = await _all(judge.verdict([*messages, said.message], tools) for said in steps)
+    distinct: dict[str, Entry] = {}
+    for entry in await _gather(policy.next_step(past, tools) for _ in range(count)):
+        distinct.setdefault(message_digest(entry.message), entry)
+    steps, messages = list(distinct.values()), [entry.message for entry in past]
+    verdicts = await _gather(judge.verdict([*messages, entry.message], tools) for entry in steps)
     judged = [_judged(verdict, len(past)) for verdict in verdicts]
     # A tie goes to the first, which is a fair sample of the policy.
-    best = max(range(len(steps)), key=lambda n: _merit(judged[n]))
+    best = max(range(len(steps)), key=lambda n: _rank(judged[n]))
     rejected = [
-        Rejected(message=said.message, **asdict(judged[n]))
-        for n, said in enumerate(steps)
+        Rejected(message=entry.message, **asdict(judged[n]))
+        for n, entry in enumerate(steps)
         if n != best
     ]
     return Found(steps[best], verdicts[best], Choice(rejected=rejected, **asdict(judged[best])))
 
 
-async def _all(work: Iterable[Awaitable[T]]) -> list[T]:
+async def _gather(work: Iterable[Awaitable[T]]) -> list[T]:
     """One failure does not cancel the other calls, which would then be billed but not metered."""
     outcomes = await asyncio.gather(*work, return_exceptions=True)
     results = []
@@ -58,7 +102,7 @@ def _judged(verdict: Verdict, index: int) -> Judged:
     return Judged(label=label, reason=finding.reason, probabilities=finding.probabilities)
 
 
-def _merit(judged: Judged) -> tuple[int, float]:
+def _rank(judged: Judged) -> tuple[int, float]:
     label = judged.label
     chances = judged.probabilities or {label: 1.0}
     return label, sum(value * chance for value, chance in chances.items())

@@ -27,7 +27,7 @@ class Caller:
 
     def __init__(self, deadline: float) -> None:
         self._deadline = deadline
-        self._jobs: SimpleQueue[Callable[[], None] | None] | None = None
+        self._calls: SimpleQueue[Callable[[], None] | None] | None = None
 
     async def call(self, what: str, function: Callable[..., Any], *arguments: Any) -> Any:
         try:
@@ -40,16 +40,16 @@ class Caller:
             ) from None
 
     def close(self) -> None:
-        jobs, self._jobs = self._jobs, None
-        if jobs:
-            jobs.put(None)
+        calls, self._calls = self._calls, None
+        if calls:
+            calls.put(None)
 
     async def _call(self, what: str, function: Callable[[], Any]) -> Any:
-        if self._jobs is None:
-            self._jobs = SimpleQueue()
-            Thread(target=_serve, args=(self._jobs,), daemon=True).start()
+        if self._calls is None:
+            self._calls = SimpleQueue()
+            Thread(target=_serve, args=(self._calls,), daemon=True).start()
         outcome: Future[Any] = Future()
-        self._jobs.put(partial(_settle, outcome, what, function))
+        self._calls.put(partial(_settle, outcome, what, function))
         answer = await asyncio.wrap_future(outcome)
         try:
             return await answer if inspect.isawaitable(answer) else answer
@@ -57,9 +57,9 @@ class Caller:
             raise UserCodeError(what, error) from error
 
 
-def _serve(jobs: "SimpleQueue[Callable[[], None] | None]") -> None:
-    while job := jobs.get():
-        job()
+def _serve(calls: "SimpleQueue[Callable[[], None] | None]") -> None:
+    while call := calls.get():
+        call()
 
 
 def _settle(outcome: Future[Any], what: str, function: Callable[[], Any]) -> None:

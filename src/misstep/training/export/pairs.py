@@ -12,8 +12,7 @@ from misstep.core import jsonio
 from misstep.core.errors import MisstepError, check_format
 from misstep.core.labels import Label, Neutral
 from misstep.core.trajectory import Message, Trajectory, exchanges
-from misstep.rollout.record import ROLLOUT, ROLLOUT_FORMAT, SearchRecord
-from misstep.rollout.substance import substance
+from misstep.rollout.record import ROLLOUT, ROLLOUT_FORMAT, SearchRecord, message_digest
 from misstep.training.export.rows import (
     Example,
     Group,
@@ -44,7 +43,7 @@ def preference_pairs(group: Group, neutral: Neutral, left_out: LeftOut) -> Itera
         for move, message in _moves(example, position, neutral, left_out):
             # A trainer cannot render an empty prompt.
             if move.step > 0 and neutral.applied(move.label) is not None:
-                points[prefixes[move.step]][substance(message)].append(move)
+                points[prefixes[move.step]][message_digest(message)].append(move)
     for steps in (steps for steps in points.values() if len(steps) > 1):
         ranked = []
         for copies in steps.values():
@@ -98,7 +97,7 @@ def _prefixes(run: Trajectory) -> list[str]:
     answers = {result: number for number, (_, _, result) in enumerate(exchanges(run.messages))}
     prefixes = [jsonio.digest(run.tools)]
     for index, message in enumerate(run.messages):
-        prefixes.append(jsonio.digest([prefixes[-1], substance(message), answers.get(index)]))
+        prefixes.append(jsonio.digest([prefixes[-1], message_digest(message), answers.get(index)]))
     return prefixes
 
 
