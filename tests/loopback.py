@@ -73,7 +73,7 @@ def _block_text(block):
 
 
 class Loopback:
-    def __init__(self, script="ok", *, pages=None, tls=None):
+    def __init__(self, script="ok", *, pages=None, tls=None, port=0):
         self.script = script
         self.pages = pages or {}
         self.requests = []
@@ -82,7 +82,7 @@ class Loopback:
         self._open = 0
         self._lock = threading.Lock()
         self._stopping = threading.Event()
-        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server = _Server(("127.0.0.1", port), _Handler)
         self._server.loopback = self
         if tls:
             self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)

@@ -49,7 +49,7 @@ def always_right(prompt, _model):
     return RIGHT[prompt.rpartition(" ")[2].rstrip(":")][1]
 
 
-def base_model(script):
+def base_model(script, port=0):
     """`script(prompt, model)` gives text, a `Reply`, or each next token's probability."""
 
     def reply(request):
@@ -67,7 +67,7 @@ def base_model(script):
         usage = {"prompt_tokens": len(prompt) // 3, "completion_tokens": 1}
         return Reply(body={"choices": [choice], "usage": usage})
 
-    return Loopback(reply)
+    return Loopback(reply, port=port)
 
 
 def prompts(server):
