@@ -10,12 +10,12 @@ import numpy as np
 
 from misstep.evaluation.best_of_n import select, selection_tables
 from misstep.evaluation.error_rate import corrected_rate
-from misstep.evaluation.inputs import AnswerKey
+from misstep.evaluation.inputs import Inputs
 from misstep.pages.tables import print_tables
 from misstep.panels.evaluation import Evaluator, evaluation_tables
 from misstep.panels.fitting import PanelOptions
 from misstep.readers.labels import read_labels
-from misstep.readers.predictions import Recorded, read_judges
+from misstep.readers.predictions import read_judges
 
 BEST = "Gemini-3-Flash-Preview-Thinking"
 SMALL = "Qwen3-30B-A3B-Thinking-2507"
@@ -31,12 +31,12 @@ def panels(judges, labels):
     }
     for title, names in members.items():
         cheap = [SMALL] if title == "A cascade" else []
-        chosen = [judges[name] for name in names]
-        evaluator = Evaluator(chosen, AnswerKey(labels.values()), PanelOptions(cheap=cheap))
+        chosen = Inputs([judges[name].path for name in names], [labels])
+        evaluator = Evaluator(chosen, PanelOptions(cheap=cheap))
         print(f"==== {title}\n")
         print_tables(evaluation_tables(evaluator.evaluate(learning_curve=not cheap)))
-        out_of_fold = Recorded(title, {each.record_id: each for each in evaluator.verdicts})
-        print_tables(selection_tables(select(out_of_fold, None, labels, seed=0))[1:])
+        out_of_fold = Inputs(evaluator.verdicts, [labels])
+        print_tables(selection_tables(select(out_of_fold, None, seed=0))[1:])
 
 
 def interval_coverage(judge, labels):
@@ -67,7 +67,7 @@ def main():
     labels = read_labels([folder / "labels"])
     judges = {judge.name: judge for judge in read_judges([folder / "predictions"])}
     interval_coverage(judges[BEST], labels)
-    panels(judges, labels)
+    panels(judges, folder / "labels")
 
 
 if __name__ == "__main__":

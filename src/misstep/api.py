@@ -3,13 +3,12 @@
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from misstep.core import jsonio
 from misstep.core.concurrency import run_blocking
-from misstep.core.errors import CostLimitError, MisstepError, RecordError
+from misstep.core.errors import CostLimitError, RecordError
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Verdict
 from misstep.grading.folder import NOT_REACHED, REPORT, RunFolder
@@ -21,7 +20,6 @@ from misstep.judges.registry import load_judge
 from misstep.models.meter import Meter
 from misstep.readers import Reading, as_trajectories
 from misstep.readers.files import StrPath
-from misstep.readers.predictions import Recorded, read_judges
 
 Runs = Iterable[Trajectory | dict[str, Any] | list[Any]]
 Verdicts = StrPath | Iterable[Verdict]
@@ -137,41 +135,23 @@ def score(
     `verdicts` is a path, a list of paths, what `grade` returned, or a dict of those by the judge's
     name. `labels` is a path, such as a review folder, or labelled runs.
     """
-    from misstep.evaluation.inputs import ScoreOptions
-    from misstep.evaluation.scoring import score_against
-    from misstep.labelling.truth import drop_changed, read_truth, truth_of
+    from misstep.evaluation import scoring
+    from misstep.evaluation.inputs import Inputs, ScoreOptions
+    from misstep.labelling.truth import truth_of
 
     options = ScoreOptions(
         only_predicted=only_predicted, threshold=threshold, tune_on=tune_on, seed=seed
     )
-    if isinstance(labels, str | os.PathLike):
-        truth = read_truth([labels], _warn_of)
-    else:
-        truth = truth_of(as_trajectories(labels))
-    if random_only:
-        truth.keep_random()
-    judges = _judges(verdicts, truth.runs)
-    drop_changed(truth, judges)
-    for note in truth.notes():
-        warnings.warn(note, stacklevel=2)
-    card = score_against(judges, truth, options).card
+    given = [labels] if isinstance(labels, str | os.PathLike) else truth_of(as_trajectories(labels))
+    inputs = Inputs(verdicts, given, random_only, on_skip=_warn_of)
+    try:
+        card = scoring.score(inputs, options).card
+    finally:
+        # Raised here, so that they point at the caller's line.
+        for warning in inputs.warnings:
+            warnings.warn(warning, stacklevel=2)
     return dict(jsonio.loads(jsonio.dumps(card)))
 
 
 def _warn_of(skipped: object) -> None:
     warnings.warn(f"skipped {skipped}", stacklevel=2)
-
-
-def _judges(given: Any, labels: Mapping[str, Trajectory]) -> list[Recorded]:
-    if isinstance(given, Mapping):
-        return [
-            replace(judge, name=name)
-            for name, verdicts in given.items()
-            for judge in _judges(verdicts, labels)
-        ]
-    items: list[Any] = [given] if isinstance(given, str | os.PathLike) else list(given)
-    if items and all(isinstance(item, Verdict) for item in items):
-        return [Recorded(items[0].judge, {verdict.record_id: verdict for verdict in items})]
-    if items and all(isinstance(item, str | os.PathLike) for item in items):
-        return read_judges(items, labels, _warn_of)
-    raise MisstepError("expected paths, the verdicts that `grade` returns, or a dict of either")

@@ -32,17 +32,17 @@ def score(
 ) -> None:
     """Measure judges against labels."""
     from misstep.cli.evaluation import show_scorecard
-    from misstep.cli.reading import read_labelled
+    from misstep.cli.reading import open_recorded
+    from misstep.evaluation import scoring
     from misstep.evaluation.inputs import ScoreOptions
-    from misstep.evaluation.scoring import score_against
 
     spare_inputs([*verdicts, *labels], outputs)
     options = ScoreOptions(
         only_predicted=only_predicted, threshold=threshold, tune_on=tune_on, seed=seed
     )
-    judges, truth, skipped = read_labelled(verdicts, labels, random_only)
-    show_scorecard(score_against(judges, truth, options), outputs, masking, told=truth.notes())
-    raise typer.Exit(Exit.INCOMPLETE if skipped else Exit.DONE)
+    inputs = open_recorded(verdicts, labels, random_only)
+    show_scorecard(scoring.score(inputs, options), outputs, masking, told=inputs.warnings)
+    raise typer.Exit(Exit.INCOMPLETE if inputs.skipped else Exit.DONE)
 
 
 def show_scorecard(
@@ -88,8 +88,8 @@ def compare(
     markdown: flags.Markdown = None,
 ) -> None:
     """Compare two versions of an agent or, with --labels, two judges."""
-    from misstep.cli.reading import read_recorded
-    from misstep.evaluation.comparison import compare_recorded, comparison_tables
+    from misstep.cli.reading import open_recorded
+    from misstep.evaluation import comparison
     from misstep.evaluation.inputs import ScoreOptions
     from misstep.pages.tables import print_tables, to_markdown
 
@@ -97,9 +97,9 @@ def compare(
     options = ScoreOptions(
         only_predicted=only_predicted, threshold=threshold, tune_on=tune_on, seed=seed
     )
-    sides, truth, skipped = read_recorded([first, second], labels, random_only)
-    result = compare_recorded(sides, truth, options)
-    tables = comparison_tables(result)
+    inputs = open_recorded([first, second], labels, random_only)
+    result = comparison.compare(inputs, options)
+    tables = comparison.comparison_tables(result)
     if json:
         print_json(result)
     else:
@@ -110,7 +110,7 @@ def compare(
         tell(f"gate failed: {result.second} has regressed from {result.first}")
         raise typer.Exit(Exit.GATE_FAILED)
     # Against labels, the protocol says what an unscored run counts for. Without them, nothing does.
-    left_out = skipped or (truth is None and any(result.unscored))
+    left_out = inputs.skipped or (not labels and any(result.unscored))
     raise typer.Exit(Exit.INCOMPLETE if left_out else Exit.DONE)
 
 
@@ -127,28 +127,17 @@ def estimate(
     The labelled runs must be a random sample of the graded ones. Of a review's runs, only the
     random ones are used, unless you give --no-random-only.
     """
-    from misstep.cli.reading import only_one, read_recorded
-    from misstep.evaluation.error_rate import error_rate
-    from misstep.evaluation.inputs import AnswerKey
-    from misstep.pages.tables import Table, print_tables, with_interval
+    from misstep.cli.reading import open_recorded
+    from misstep.evaluation.error_rate import error_rate, error_rate_table
+    from misstep.pages.tables import print_tables
 
-    judges, truth, skipped = read_recorded([verdicts], labels, random_only, "any_error")
-    result = error_rate(only_one(judges), AnswerKey((truth or {}).values()), seed)
-    rates = {
-        "Corrected": result.corrected,
-        f"The {result.labelled:,} labelled runs alone": result.labels_alone,
-        "The judge alone, with its bias": result.judge_alone,
-    }
-    rows = [[name, with_interval(rate.value, rate.interval)] for name, rate in rates.items()]
-    note = (
-        f"Of {result.runs:,} runs, {result.unscored:,} unscored, with 95% intervals. The "
-        "correction holds only if the labelled runs were chosen at random."
-    )
+    inputs = open_recorded([verdicts], labels, random_only)
+    result = error_rate(inputs, seed)
     if json:
         print_json(result)
     else:
-        print_tables([Table("Runs with an error", ["", "Per cent"], rows, note=note)])
-    raise typer.Exit(Exit.INCOMPLETE if skipped else Exit.DONE)
+        print_tables([error_rate_table(result)])
+    raise typer.Exit(Exit.INCOMPLETE if inputs.skipped else Exit.DONE)
 
 
 def select(
@@ -177,43 +166,29 @@ def select(
     html: flags.Html = None,
 ) -> None:
     """Pick the best rollout of each task."""
-    from misstep.cli.reading import only_one, read_recorded
+    from misstep.cli.reading import announced, open_inputs, open_recorded
     from misstep.evaluation import best_of_n
-    from misstep.evaluation.best_of_n import (
-        selection_notes,
-        selection_plots,
-        selection_tables,
-    )
     from misstep.pages.plots import write_page
     from misstep.pages.tables import print_tables
 
     if bool(runs) != bool(out):
         raise MisstepError("to write the chosen runs, give both --runs INPUT and --out FILE")
     spare_inputs([verdicts, *(labels or ()), *(runs or ())], [out, html])
-    judges, truth, skipped = read_recorded([verdicts], labels, random_only, "outcome")
-    result = best_of_n.select(only_one(judges), strategy, truth, seed)
-    tables, notes = selection_tables(result), selection_notes(result)
-    lost = _write_chosen(runs, format, set(result.picks.values()), out) if runs and out else 0
+    inputs = open_recorded([verdicts], labels, random_only)
+    result, lost = best_of_n.select(inputs, strategy, seed), None
+    tables, notes = best_of_n.selection_tables(result), best_of_n.selection_notes(result)
+    if runs and out:
+        graded = announced(open_inputs(runs, format))
+        chosen, lost = best_of_n.chosen_runs(result, graded, ", ".join(runs))
+        if lost:
+            tell(lost)
+        save(out, b"".join(jsonio.dumps(run.to_dict()) + b"\n" for run in chosen))
     if json:
         print_json(result)
     else:
         print_tables(tables, notes)
     if html:
-        write_page(html, "Best of N", tables=tables, plots=selection_plots(result), notes=notes)
+        plots = best_of_n.selection_plots(result)
+        write_page(html, "Best of N", tables=tables, plots=plots, notes=notes)
         tell(f"Wrote {html}")
-    raise typer.Exit(Exit.INCOMPLETE if skipped or lost else Exit.DONE)
-
-
-def _write_chosen(inputs: list[str], format: str | None, chosen: set[str], out: Path) -> int:
-    """Returns how many of them the inputs lack."""
-    from misstep.cli.reading import announced, open_inputs
-
-    runs = announced(open_inputs(inputs, format))
-    found = {run.record_id: run for run in runs if run.record_id in chosen}
-    if lost := sorted(chosen - found.keys()):
-        message = f"{len(lost):,} chosen runs, such as {lost[0]!r}, are not in {', '.join(inputs)}"
-        if not found:
-            raise MisstepError(message)
-        tell(message)
-    save(out, b"".join(jsonio.dumps(run.to_dict()) + b"\n" for run in found.values()))
-    return len(lost)
+    raise typer.Exit(Exit.INCOMPLETE if inputs.skipped or lost else Exit.DONE)

@@ -1,3 +1,5 @@
+"""`labels export`, `labels import` and `agree`."""
+
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -91,14 +93,13 @@ def agree(
 ) -> None:
     """Measure how far labellers or judges agree."""
     from misstep.cli.reading import Skips
-    from misstep.labelling.agreement import agreement_tables, measure_agreement
-    from misstep.labelling.raters import read_raters
+    from misstep.labelling import agreement
     from misstep.pages.tables import print_tables
 
     skips = Skips()
-    result = measure_agreement(read_raters(sources, skips), seed)
+    result = agreement.agree(sources, seed, skips)
     if json:
         print_json(result)
     else:
-        print_tables(agreement_tables(result), result.notes)
+        print_tables(agreement.agreement_tables(result), result.notes)
     raise typer.Exit(Exit.INCOMPLETE if skips.count else Exit.DONE)

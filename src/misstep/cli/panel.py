@@ -1,3 +1,5 @@
+"""`panel fit`, `panel apply` and `panel eval`."""
+
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -49,24 +51,19 @@ def fit(
     seed: flags.Seed = 0,
 ) -> None:
     """Learn a panel from labelled runs. With no labels, it takes the mean vote."""
-    from misstep.cli.reading import read_recorded
-    from misstep.evaluation.inputs import AnswerKey
-    from misstep.panels.fitting import PanelOptions, fit_panel, unlabelled_panel
+    from misstep.cli.reading import open_recorded
+    from misstep.panels.fitting import PanelOptions, fit_panel
 
     spare_inputs([*verdicts, *(labels or ())], [out])
     options = PanelOptions(
         objective=objective.value, cheap=cheap or (), dear_share=dear_share, seed=seed
     )
     specs = dict(map(_name_and_spec, member or ()))
-    judges, truth, skipped = read_recorded(verdicts, labels, random_only)
-    if truth is None:
-        panel = unlabelled_panel(judges, specs, options)
-    else:
-        paths = list(map(str, labels or ()))
-        panel = fit_panel(judges, AnswerKey(truth.values()), paths, specs, options)
+    inputs = open_recorded(verdicts, labels, random_only)
+    panel = fit_panel(inputs, specs, options)
     save(out, jsonio.dumps(panel) + b"\n")
     print(*panel.notes, sep="\n")
-    raise typer.Exit(Exit.INCOMPLETE if skipped else Exit.DONE)
+    raise typer.Exit(Exit.INCOMPLETE if inputs.skipped else Exit.DONE)
 
 
 @app.command()
@@ -77,14 +74,15 @@ def apply(
     out: Annotated[Path, Option(metavar="DIR", help="Where to write verdicts.jsonl.")],
 ) -> None:
     """Combine the recorded verdicts of a panel's members."""
-    from misstep.cli.reading import read_recorded
+    from misstep.cli.reading import Skips
     from misstep.grading.folder import VERDICTS, write_loose_verdicts
     from misstep.panels.panel import Panel, apply_panel, seen_in_training
+    from misstep.readers.predictions import read_judges
 
     spare_inputs(verdicts, [out / VERDICTS])
     panel = Panel.load(file)
-    judges, _, skipped = read_recorded(verdicts, None)
-    decided = apply_panel(panel, f"panel:{file}", judges)
+    skips = Skips()
+    decided = apply_panel(panel, f"panel:{file}", read_judges(verdicts, None, skips))
     written = write_loose_verdicts(out, decided)
     unscored = sum(verdict.status == "unscored" for verdict in decided)
     print(f"{len(decided):,} verdicts, {unscored:,} of them unscored: {written}")
@@ -93,7 +91,7 @@ def apply(
             f"note: {seen:,} of these runs are of tasks that the panel was fitted on, so scoring "
             "them would flatter it. `misstep panel eval` tests it fairly."
         )
-    raise typer.Exit(Exit.INCOMPLETE if skipped or unscored else Exit.DONE)
+    raise typer.Exit(Exit.INCOMPLETE if skips.count or unscored else Exit.DONE)
 
 
 @app.command("eval")
@@ -115,8 +113,7 @@ def evaluate(
     html: flags.Html = None,
 ) -> None:
     """Measure a panel on tasks that it was not fitted on."""
-    from misstep.cli.reading import read_recorded
-    from misstep.evaluation.inputs import AnswerKey
+    from misstep.cli.reading import open_recorded
     from misstep.grading.folder import VERDICTS, write_loose_verdicts
     from misstep.pages.plots import write_page
     from misstep.pages.tables import print_tables
@@ -125,8 +122,8 @@ def evaluate(
 
     spare_inputs([*verdicts, *labels], [html, out and out / VERDICTS])
     options = PanelOptions(objective=objective.value, cheap=cheap or (), seed=seed)
-    judges, truth, skipped = read_recorded(verdicts, labels, random_only)
-    evaluator = Evaluator(judges, AnswerKey((truth or {}).values()), options)
+    inputs = open_recorded(verdicts, labels, random_only)
+    evaluator = Evaluator(inputs, options)
     result = evaluator.evaluate(learning_curve=learning_curve)
     tables = evaluation_tables(result)
     if json:
@@ -138,7 +135,7 @@ def evaluate(
     if html:
         write_page(html, "Panel", tables=tables, plots=evaluation_plots(result), notes=result.notes)
         tell(f"Wrote {html}")
-    raise typer.Exit(Exit.INCOMPLETE if skipped else Exit.DONE)
+    raise typer.Exit(Exit.INCOMPLETE if inputs.skipped else Exit.DONE)
 
 
 def _name_and_spec(text: str) -> tuple[str, str]:

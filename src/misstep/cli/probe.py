@@ -190,7 +190,7 @@ def build(
 
     `misstep review DIR` checks them. A rebuild keeps the decisions about unchanged questions.
     """
-    from misstep.cli.reading import announced, only_one, open_inputs, read_recorded
+    from misstep.cli.reading import Skips, announced, open_inputs
     from misstep.masking import Masker
     from misstep.models.meter import Meter
     from misstep.pages.tables import print_tables
@@ -198,12 +198,14 @@ def build(
     from misstep.probes.build.rollouts import sort_runs
     from misstep.probes.reviews import Reviews
     from misstep.probes.stored import QUESTIONS_FILE, write_questions
+    from misstep.readers.predictions import only_one, read_judges
 
     meter = Meter(max_cost)
     degrader = _degrader(judge, options, meter, concurrency) if judge else None
     # A broken review must stop the build before it costs anything.
     reviews = Reviews(out / QUESTIONS_FILE)
-    judges, _, skipped = read_recorded([verdicts] if verdicts else [], None)
+    skips = Skips()
+    judges = read_judges([verdicts] if verdicts else [], None, skips)
     reading = open_inputs(inputs, format)
     labelled = only_one(judges).verdicts if judges else None
     masked = map(Masker(options.mask).run, announced(reading))
@@ -227,7 +229,7 @@ def build(
     print(f"Questions: {out / QUESTIONS_FILE}")
     for note in review_notes(reviews, questions):
         tell(note)
-    raise typer.Exit(Exit.INCOMPLETE if skipped or reading.skipped or unfinished else Exit.DONE)
+    raise typer.Exit(Exit.INCOMPLETE if skips.count or reading.skipped or unfinished else Exit.DONE)
 
 
 def _degrader(spec: str, options: JudgeOptions, meter: "Meter", concurrency: int) -> "Degrader":

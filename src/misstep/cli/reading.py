@@ -8,10 +8,10 @@ from misstep.cli.output import tell
 from misstep.core.errors import MisstepError
 from misstep.core.trajectory import Trajectory
 from misstep.readers import Reading, Skipped
-from misstep.readers.predictions import Recorded, read_judges
+from misstep.readers.predictions import only_one, read_judges
 
 if TYPE_CHECKING:
-    from misstep.labelling.truth import Need, Truth
+    from misstep.evaluation.inputs import Inputs
     from misstep.training.sources import Sources
 
 
@@ -35,37 +35,12 @@ def announced(reading: Reading) -> Iterator[Trajectory]:
         tell(f"note: {note}")
 
 
-def read_recorded(
-    verdicts: list[str],
-    labels: list[Path] | None,
-    random_only: bool | None = None,
-    need: "Need" = "first_error",
-) -> tuple[list[Recorded], dict[str, Trajectory] | None, int]:
-    """The judges, the labels if any were named, and how many records were skipped."""
-    if labels:
-        judges, truth, skipped = read_labelled(verdicts, labels, random_only, need)
-        return judges, truth.runs, skipped
-    if random_only:
-        raise MisstepError("--random-only needs --labels")
-    skips = Skips()
-    return read_judges(verdicts, None, skips), None, skips.count
+def open_recorded(
+    verdicts: list[str], labels: list[Path] | None, random_only: bool | None
+) -> "Inputs":
+    from misstep.evaluation.inputs import Inputs
 
-
-def read_labelled(
-    verdicts: list[str], labels: list[Path], random_only: bool | None, need: "Need" = "first_error"
-) -> "tuple[list[Recorded], Truth, int]":
-    from misstep.labelling.truth import drop_changed, read_truth
-
-    skips = Skips()
-    truth = read_truth(labels, skips, need)
-    # An error rate from runs that were picked for being hard would be wrong, not just different.
-    if random_only or (random_only is None and need == "any_error"):
-        truth.keep_random(unrecorded=not random_only)
-    judges = read_judges(verdicts, truth.runs, skips)
-    drop_changed(truth, judges)
-    for note in truth.notes():
-        tell(f"warning: {note}")
-    return judges, truth, skips.count
+    return Inputs(verdicts, labels or (), random_only, Skips(), lambda it: tell(f"warning: {it}"))
 
 
 def open_sources(
@@ -88,9 +63,3 @@ def open_sources(
         sources.truth = read_truth(labels, skips, need="outcome")
         sources.notes += sources.truth.left_out()
     return sources
-
-
-def only_one(judges: list[Recorded]) -> Recorded:
-    if len(judges) > 1:
-        raise MisstepError(f"name one judge's verdicts, not {', '.join(j.name for j in judges)}")
-    return judges[0]

@@ -1,7 +1,7 @@
 """Pick one rollout for each task, and measure the ways of picking against labels."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import groupby
 
@@ -11,11 +11,12 @@ from misstep.core import jsonio
 from misstep.core.errors import MisstepError
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Verdict
+from misstep.evaluation.inputs import Inputs
 from misstep.metrics.bootstrap import Interval, estimate, ratio, resample
 from misstep.pages.plots import Axis, Plot, Point, Series
 from misstep.pages.tables import Table, percent, with_interval
 from misstep.pages.wording import count
-from misstep.readers.predictions import Recorded
+from misstep.readers.predictions import Recorded, only_one
 
 Rank = tuple[float, ...]
 """Higher is better."""
@@ -23,7 +24,7 @@ Rank = tuple[float, ...]
 _UNRANKED: Rank = (-math.inf,)
 
 SELECTION_FORMAT = 1
-ORACLE = "oracle"
+_ORACLE = "oracle"
 
 _EVERY_N_UP_TO = 8
 
@@ -55,19 +56,21 @@ class Selection(Struct, kw_only=True):
     """Those with no scored rollout, whose pick is a blind one."""
 
 
-def select(
-    judge: Recorded, strategy: str | None, labels: Mapping[str, Trajectory] | None, seed: int
-) -> Selection:
+def select(inputs: Inputs, strategy: str | None, seed: int) -> Selection:
+    judges, labels = inputs.read("outcome")
+    judge = only_one(judges)
     verdicts = list(judge.verdicts.values())
     succeeded = _outcomes(judge, labels) if labels is not None else {}
     tasks: dict[str, list[Verdict]] = {}
     for verdict in verdicts:
         tasks.setdefault(_task_of(verdict, labels or {}), []).append(verdict)
     ranks: dict[str, Callable[[Verdict], Rank]] = {
-        name: partial(rank, name) for name in STRATEGIES if applies(name, verdicts)
+        name: partial(_rank, name)
+        for name, ranker in _STRATEGIES.items()
+        if any(map(ranker, verdicts))
     }
     if succeeded:
-        ranks[ORACLE] = lambda verdict: (succeeded.get(verdict.record_id, False),)
+        ranks[_ORACLE] = lambda verdict: (succeeded.get(verdict.record_id, False),)
     strategy = strategy or (
         "success-probability" if "success-probability" in ranks else "two-stage"
     )
@@ -97,6 +100,20 @@ def select(
         unscored_rollouts=sum(verdict.status != "done" for verdict in verdicts),
         unscored_tasks=sum(all(v.status != "done" for v in each) for each in tasks.values()),
     )
+
+
+def chosen_runs(
+    result: Selection, runs: Iterable[Trajectory], where: str
+) -> tuple[list[Trajectory], str | None]:
+    """The picks that are among `runs`, and a warning if some are not."""
+    chosen = set(result.picks.values())
+    found = {run.record_id: run for run in runs if run.record_id in chosen}
+    warning = None
+    if lost := sorted(chosen - found.keys()):
+        warning = f"{len(lost):,} chosen runs, such as {lost[0]!r}, are not in {where}"
+        if not found:
+            raise MisstepError(warning)
+    return list(found.values()), warning
 
 
 def _task_of(verdict: Verdict, labels: Mapping[str, Trajectory]) -> str:
@@ -141,7 +158,7 @@ def _accuracy(
 
 
 def chance_of_success(rollouts: Sequence[tuple[Rank, bool]], drawn: int) -> float:
-    """That the best of `drawn` random rollouts succeeds: exact over all draws and all ties."""
+    """The chance that the best of `drawn` random rollouts succeeds, over all draws and ties."""
     drawn = min(drawn, len(rollouts))
     chance, below = 0.0, 0
     for _, group in groupby(sorted(rollouts), key=lambda rollout: rollout[0]):
@@ -152,15 +169,11 @@ def chance_of_success(rollouts: Sequence[tuple[Rank, bool]], drawn: int) -> floa
     return chance
 
 
-def rank(strategy: str, verdict: Verdict) -> Rank:
+def _rank(strategy: str, verdict: Verdict) -> Rank:
     """An unscored rollout comes last, except at random, which uses no judge."""
     if verdict.status != "done" and strategy != "random":
         return _UNRANKED
-    return STRATEGIES[strategy](verdict) or _UNRANKED
-
-
-def applies(strategy: str, verdicts: Sequence[Verdict]) -> bool:
-    return any(STRATEGIES[strategy](verdict) for verdict in verdicts)
+    return _STRATEGIES[strategy](verdict) or _UNRANKED
 
 
 def _good_steps(verdict: Verdict) -> int:
@@ -196,7 +209,7 @@ def _success(verdict: Verdict) -> Rank | None:
 
 
 # Each gives None for a verdict that lacks what it needs.
-STRATEGIES: dict[str, Callable[[Verdict], Rank | None]] = {
+_STRATEGIES: dict[str, Callable[[Verdict], Rank | None]] = {
     "random": lambda verdict: (0,),
     "outcome": _outcome,
     "positive-count": lambda verdict: (_good_steps(verdict),),
@@ -227,7 +240,7 @@ def selection_tables(result: Selection) -> list[Table]:
 
 
 def selection_notes(result: Selection) -> list[str]:
-    unlabelled = result.tasks - result.labelled_tasks if "oracle" in result.strategies else 0
+    unlabelled = result.tasks - result.labelled_tasks if _ORACLE in result.strategies else 0
     counts = {
         "Tasks with one rollout, and so no choice": result.single_rollout_tasks,
         "Unscored rollouts, which rank last": result.unscored_rollouts,

@@ -10,9 +10,15 @@ from msgspec import Struct
 from misstep.core.categories import category_title
 from misstep.core.errors import MisstepError
 from misstep.core.labels import SIGNS
-from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Verdict
-from misstep.evaluation.inputs import AnswerKey, ScoreOptions, join, joining_notes, on_shared_runs
+from misstep.evaluation.inputs import (
+    AnswerKey,
+    Inputs,
+    ScoreOptions,
+    join,
+    joining_notes,
+    on_shared_runs,
+)
 from misstep.evaluation.score_tables import difference_text
 from misstep.metrics.bootstrap import Difference, difference, ratio, resample
 from misstep.metrics.error_analysis import confusion_counts
@@ -25,6 +31,7 @@ from misstep.readers.predictions import Recorded
 COMPARISON_FORMAT = 1
 
 Conclusion = Literal["better", "worse", "mixed", "no clear difference"]
+_REGRESSIONS = ("worse", "mixed")
 
 # For an agent's figures: 1 where more is better, -1 where less is, and 0 for neither.
 _AGENT_DIRECTIONS = {"error_rate": -1, "irreversible_rate": -1, "success_rate": 1, "mean_steps": 0}
@@ -65,9 +72,8 @@ class Comparison(Struct, kw_only=True):
     notes: list[str]
 
 
-def compare_recorded(
-    sides: Sequence[Recorded], labels: Mapping[str, Trajectory] | None, options: ScoreOptions
-) -> Comparison:
+def compare(inputs: Inputs, options: ScoreOptions) -> Comparison:
+    sides, labels = inputs.read()
     if len(sides) != 2:
         names = ", ".join(side.name for side in sides)
         raise MisstepError(f"a comparison takes two sets of verdicts, but these hold: {names}")
@@ -89,13 +95,13 @@ def _compare_judges(
     differences = key.protocol.compare(before, after, options.seed)
     conclusion = _conclude(differences, dict.fromkeys(key.protocol.headline, 1))
 
-    def rightly(pair: Pair) -> float:
+    def accuracy(pair: Pair) -> float:
         if every_step:
             return pair.matches / len(pair.true_labels)
         return pair.first_error_is_right
 
     by_task = [
-        _task_means((pair.truth.task_id, [rightly(pair)]) for pair in pairs)
+        _task_means((pair.truth.task_id, [accuracy(pair)]) for pair in pairs)
         for pairs in (before, after)
     ]
     changed = _changes(*({task: row[0] for task, row in side.items()} for side in by_task))
@@ -105,7 +111,7 @@ def _compare_judges(
         first=first.name,
         second=second.name,
         conclusion=conclusion,
-        regression=conclusion in ("worse", "mixed"),
+        regression=conclusion in _REGRESSIONS,
         tasks=len(by_task[0]),
         differences=differences,
         unscored=(gaps[0], gaps[1]),
@@ -130,7 +136,7 @@ def _compare_agents(first: Recorded, second: Recorded, seed: int) -> Comparison:
     sides = [list(judge.verdicts.values()) for judge in (first, second)]
     scored = [[verdict for verdict in side if verdict.status == "done"] for side in sides]
     before, after = (
-        _task_means((each.task_id, _figures(each)) for each in side) for side in scored
+        _task_means((each.task_id, _agent_figures(each)) for each in side) for side in scored
     )
     tasks = before.keys() & after.keys()
     if not tasks:
@@ -144,18 +150,19 @@ def _compare_agents(first: Recorded, second: Recorded, seed: int) -> Comparison:
     # A gate must not pass for lack of verdicts, so it sees each gap in the second as a failure.
     failure = [1.0, 1.0, 0.0, np.nan]
     at_worst = dict.fromkeys(before, np.array(failure)) | _task_means(
-        (each.task_id, _figures(each) if each.status == "done" else failure) for each in sides[1]
+        (each.task_id, _agent_figures(each) if each.status == "done" else failure)
+        for each in sides[1]
     )
     worst = _conclude(_paired(before, at_worst, seed), _AGENT_DIRECTIONS)
     notes = _agent_notes(sides, len(before.keys() ^ after.keys()))
-    if worst in ("worse", "mixed") and conclusion not in ("worse", "mixed"):
+    if worst in _REGRESSIONS and conclusion not in _REGRESSIONS:
         notes.append(f"What {second.name} left unscored or did not run could hide a regression.")
     return Comparison(
         compares="agents",
         first=first.name,
         second=second.name,
         conclusion=conclusion,
-        regression=bool({conclusion, worst} & {"worse", "mixed"}),
+        regression=conclusion in _REGRESSIONS or worst in _REGRESSIONS,
         tasks=len(tasks),
         differences=differences,
         unscored=(len(sides[0]) - len(scored[0]), len(sides[1]) - len(scored[1])),
@@ -163,13 +170,13 @@ def _compare_agents(first: Recorded, second: Recorded, seed: int) -> Comparison:
             *({task: side[task][0] for task in tasks} for side in (before, after))
         ),
         error_kinds=_changes(
-            *(_origins([v for v in side if v.task_id in tasks]) for side in scored)
+            *(_origin_shares([v for v in side if v.task_id in tasks]) for side in scored)
         ),
         notes=notes,
     )
 
 
-def _figures(verdict: Verdict) -> list[float]:
+def _agent_figures(verdict: Verdict) -> list[float]:
     """In the order of `_AGENT_DIRECTIONS`."""
     success = np.nan if verdict.final_label is None else verdict.final_label == 1
     origins = find_origins(verdict)
@@ -197,7 +204,7 @@ def _paired(
     return differences
 
 
-def _origins(verdicts: Sequence[Verdict]) -> dict[str, float]:
+def _origin_shares(verdicts: Sequence[Verdict]) -> dict[str, float]:
     """The share of runs that hold an origin of each category."""
     kinds = Counter(
         kind

@@ -1,18 +1,85 @@
 """What is measured: verdicts and labels, read together and joined by each run's id."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from misstep.core.errors import MisstepError
 from misstep.core.step_scores import DEFAULT_THRESHOLD, at_threshold, step_scores
 from misstep.core.trajectory import FIRST_ERROR_ONLY, Trajectory
+from misstep.core.verdict import Verdict
 from misstep.evaluation.published import SUBSETS, is_benchmark
 from misstep.labelling.records import PROVENANCE
 from misstep.metrics.protocols import EVERY_STEP, FIRST_ERROR, Pair
-from misstep.readers.predictions import Recorded
+from misstep.readers.files import StrPath
+from misstep.readers.predictions import Recorded, read_judges
+from misstep.readers.scan import OnSkip, Skipped
+
+if TYPE_CHECKING:
+    from misstep.labelling.truth import Need, Truth
+
+Verdicts = StrPath | Iterable[Verdict]
+
+
+@dataclass
+class Inputs:
+    """Verdicts and labels as the user gave them, and what went wrong in reading them."""
+
+    verdicts: Verdicts | Sequence[StrPath] | Mapping[str, Verdicts]
+    labels: "Sequence[StrPath] | Truth" = ()
+    random_only: bool | None = None
+    """Use only the runs that a review drew at random. None does so for an error rate alone."""
+    on_skip: OnSkip = lambda _: None
+    on_warning: Callable[[str], None] = lambda _: None
+    skipped: int = field(default=0, init=False)
+    warnings: list[str] = field(default_factory=list, init=False)
+
+    def read(
+        self, need: "Need" = "first_error"
+    ) -> tuple[list[Recorded], dict[str, Trajectory] | None]:
+        """The judges, and the labelled runs if any labels were given."""
+        if self.labels:
+            judges, truth = self.read_labelled(need)
+            return judges, truth.runs
+        if self.random_only:
+            raise MisstepError("--random-only needs --labels")
+        return self._judges(self.verdicts, {}), None
+
+    def read_labelled(self, need: "Need" = "first_error") -> "tuple[list[Recorded], Truth]":
+        from misstep.labelling.truth import Truth, drop_changed, read_truth
+
+        given = self.labels
+        truth = given if isinstance(given, Truth) else read_truth(given, self._skip, need)
+        # An error rate from runs picked for being hard would be wrong, not just different.
+        if self.random_only or (self.random_only is None and need == "any_error"):
+            truth.keep_random(unrecorded=not self.random_only)
+        judges = self._judges(self.verdicts, truth.runs)
+        drop_changed(truth, judges)
+        self.warnings = truth.notes()
+        for warning in self.warnings:
+            self.on_warning(warning)
+        return judges, truth
+
+    def _judges(self, given: Any, labels: Mapping[str, Trajectory]) -> list[Recorded]:
+        if isinstance(given, Mapping):
+            return [
+                replace(judge, name=name)
+                for name, verdicts in given.items()
+                for judge in self._judges(verdicts, labels)
+            ]
+        items: list[Any] = [given] if isinstance(given, str | os.PathLike) else list(given)
+        if items and all(isinstance(item, Verdict) for item in items):
+            return [Recorded(items[0].judge, {verdict.record_id: verdict for verdict in items})]
+        if items and all(isinstance(item, str | os.PathLike) for item in items):
+            return read_judges(items, labels, self._skip)
+        raise MisstepError("expected paths, the verdicts that `grade` returns, or a dict of either")
+
+    def _skip(self, skipped: Skipped) -> None:
+        self.skipped += 1
+        self.on_skip(skipped)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +100,8 @@ class ScoreOptions:
 
 
 class AnswerKey:
+    """The runs that have step labels, and the protocol that those labels call for."""
+
     def __init__(self, labelled: Iterable[Trajectory]) -> None:
         every = list(labelled)
         runs = [run for run in every if run.step_labels or run.meta.get(FIRST_ERROR_ONLY)]

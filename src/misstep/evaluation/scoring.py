@@ -11,6 +11,7 @@ from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Verdict
 from misstep.evaluation.inputs import (
     AnswerKey,
+    Inputs,
     Joined,
     ScoreOptions,
     join,
@@ -18,7 +19,7 @@ from misstep.evaluation.inputs import (
     on_shared_runs,
 )
 from misstep.evaluation.published import SUBSETS, published
-from misstep.labelling.truth import ReviewCounts, Truth
+from misstep.labelling.truth import ReviewCounts
 from misstep.metrics.bootstrap import Difference, Estimate, estimate
 from misstep.metrics.error_analysis import ErrorAnalysis, analyse_errors
 from misstep.metrics.intervals import Correlation, correlate
@@ -44,6 +45,7 @@ class JudgeEntry(Entry, kw_only=True):
     without_label: int
     """Predictions that have no label, and so were left out."""
     diagnosis: ErrorAnalysis
+    """The field keeps its released JSON name."""
     threshold: float | None = None
     """For a judge that gives step scores."""
     fall_off: Estimate | None = None
@@ -74,7 +76,7 @@ class Scorecard(Struct, kw_only=True):
     review: ReviewCounts | None = None
     """For labels that came from a review."""
     notes: list[str]
-    """All that a reader must know to read the figures rightly."""
+    """Caveats on the figures."""
 
 
 class Scored(NamedTuple):
@@ -82,11 +84,11 @@ class Scored(NamedTuple):
     joined: list[Joined]
 
 
-def score_against(judges: Sequence[Recorded], truth: Truth, options: ScoreOptions) -> Scored:
-    """With an account of the labels on the card."""
+def score(inputs: Inputs, options: ScoreOptions) -> Scored:
+    judges, truth = inputs.read_labelled()
     scored = score_judges(judges, AnswerKey(truth.runs.values()), options)
     scored.card.review = truth.review_counts()
-    scored.card.notes[:0] = truth.notes()
+    scored.card.notes[:0] = inputs.warnings
     return scored
 
 

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from misstep.core.errors import MisstepError
 from misstep.core.labels import SIGNS, first_error
-from misstep.labelling.raters import Rated, Rater
+from misstep.labelling.raters import Rated, Rater, read_raters
 from misstep.labelling.records import Maker
 from misstep.metrics.agreement import (
     Figure,
@@ -22,6 +22,7 @@ from misstep.metrics.agreement import (
     reliability,
 )
 from misstep.pages.tables import Table, coefficient, with_interval
+from misstep.readers.scan import OnSkip
 
 AGREEMENT_FORMAT = 1
 
@@ -85,7 +86,8 @@ class _Run(NamedTuple):
     said: list[Rated | None]
 
 
-def measure_agreement(raters: Sequence[Rater], seed: int) -> Agreement:
+def agree(sources: Iterable[str], seed: int, on_skip: OnSkip) -> Agreement:
+    raters = read_raters(sources, on_skip)
     if len(raters) < 2:
         raise MisstepError(
             f"agreement needs two raters, and there is only {raters[0].name}: add another SOURCE, "
@@ -127,7 +129,7 @@ def _shared_runs(raters: Sequence[Rater]) -> tuple[list[_Run], int]:
 
 
 def _unaided(rated: Rated) -> Rated:
-    """A run is kept whole or not at all: people call up suggestions where they are unsure."""
+    """A run is kept whole or not at all: people ask for suggestions where they are unsure."""
     if not rated.suggested and not rated.outcome_suggested:
         return rated
     return rated._replace(labels={}, outcome=None, steps=rated.steps.union(rated.labels))

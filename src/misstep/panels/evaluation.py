@@ -10,7 +10,7 @@ from msgspec import Struct
 from misstep.core.errors import MisstepError
 from misstep.core.labels import Label
 from misstep.core.verdict import Verdict
-from misstep.evaluation.inputs import AnswerKey
+from misstep.evaluation.inputs import AnswerKey, Inputs
 from misstep.evaluation.scoring import Entry
 from misstep.metrics.error_analysis import (
     Calibration,
@@ -22,10 +22,9 @@ from misstep.metrics.error_analysis import (
 from misstep.metrics.protocols import METRIC_TITLES, PROTOCOLS, Pair, Scores
 from misstep.pages.plots import Axis, Plot, Point, Series
 from misstep.pages.tables import Table, coefficient, percent, with_interval
-from misstep.panels.fitting import LEARNS_FROM_LABELS, PanelOptions, screen_of
+from misstep.panels.fitting import PanelOptions, screen_of
 from misstep.panels.learning import Examples, Fitted, Mask, Objective, fit_chain, fit_rule
 from misstep.panels.panel import NO_MEMBER, Learned, MeanVote
-from misstep.readers.predictions import Recorded
 
 EVALUATION_FORMAT = 1
 
@@ -88,7 +87,9 @@ class _Majority(MeanVote):
 
 
 class Evaluator:
-    def __init__(self, judges: Sequence[Recorded], key: AnswerKey, options: PanelOptions) -> None:
+    def __init__(self, inputs: Inputs, options: PanelOptions) -> None:
+        judges, truth = inputs.read_labelled()
+        key = AnswerKey(truth.runs.values())
         options.check(judges)
         self._key, self._options = key, options
         self._examples = Examples.of(judges, key)
@@ -195,7 +196,10 @@ class Evaluator:
         )
 
     def _notes(self) -> Iterator[str]:
-        yield f"{LEARNS_FROM_LABELS} Each figure is on tasks that it was not fitted or tuned on."
+        yield (
+            "A panel learns from labels, and its members did not. "
+            "Each figure is on tasks that it was not fitted or tuned on."
+        )
         chosen = Counter(fold.fitted.best_member.members[0] for fold in self._folds)
         names = ", ".join(f"{name} ({count})" for name, count in chosen.most_common())
         yield f"The best member was chosen in each fold's training part: {names}."

@@ -1,4 +1,4 @@
-"""A whole panel: its rule, its cascade, and what is needed to call its members."""
+"""Fitting a whole panel: its rule, its cascade, and what is needed to call its members."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,13 +7,11 @@ import numpy as np
 
 from misstep.core import jsonio
 from misstep.core.errors import MisstepError
-from misstep.evaluation.inputs import AnswerKey
+from misstep.evaluation.inputs import AnswerKey, Inputs
 from misstep.grading.folder import read_settings
 from misstep.panels.learning import Examples, Fitted, Objective, fit_rule
 from misstep.panels.panel import MeanVote, Member, Panel, Screen, TrainingData
 from misstep.readers.predictions import Recorded
-
-LEARNS_FROM_LABELS = "A panel learns from labels, and its members did not."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,13 +31,12 @@ class PanelOptions:
             )
 
 
-def fit_panel(
-    judges: Sequence[Recorded],
-    key: AnswerKey,
-    label_paths: Sequence[str],
-    specs: Mapping[str, str],
-    options: PanelOptions,
-) -> Panel:
+def fit_panel(inputs: Inputs, specs: Mapping[str, str], options: PanelOptions) -> Panel:
+    """`specs` say how to call members, by name. With no labels, the panel takes the mean vote."""
+    judges, labelled = inputs.read()
+    if labelled is None:
+        return _unlabelled_panel(judges, specs, options)
+    key = AnswerKey(labelled.values())
     options.check(judges)
     members = _members(judges, specs)
     examples = Examples.of(judges, key)
@@ -60,7 +57,7 @@ def fit_panel(
         for run in examples.truths
     }
     training = TrainingData(
-        labels=list(label_paths),
+        labels=list(map(str, inputs.labels)) if isinstance(inputs.labels, Sequence) else [],
         runs=len(examples),
         tasks=len(tasks),
         steps=sum(len(run.step_labels or ()) for run in examples.truths),
@@ -71,7 +68,7 @@ def fit_panel(
     return Panel(members=members, training=training, notes=notes, screen=screen, rule=rule)
 
 
-def unlabelled_panel(
+def _unlabelled_panel(
     judges: Sequence[Recorded], specs: Mapping[str, str], options: PanelOptions
 ) -> Panel:
     if options.cheap or options.objective != "accuracy":

@@ -257,3 +257,9 @@ def _known_steps(run: Trajectory | None) -> list[int]:
     if run is None or (not run.messages and run.meta.get(FIRST_ERROR_ONLY)):
         return []
     return run.steps or list(run.step_labels or ())
+
+
+def only_one(judges: list[Recorded]) -> Recorded:
+    if len(judges) > 1:
+        raise MisstepError(f"name one judge's verdicts, not {', '.join(j.name for j in judges)}")
+    return judges[0]
