@@ -87,3 +87,25 @@ def test_the_real_files_pass_through_a_mirror(mirror, data, tmp_path):
     assert [line.split()[-1] for line in damaged.stdout.splitlines() if "damaged" in line] == [
         "math.json"
     ]
+
+
+def test_a_download_goes_by_the_proxy_that_each_host_has(mirror, tiny, monkeypatch):
+    signed = "/file?signature=a%2Fb%3D"
+    with Loopback() as proxy, Loopback() as store:
+        elsewhere = store.url.replace("127.0.0.1", "localhost") + signed
+        mirror.pages["/v1/tiny/part/a.txt"] = Reply(status=302, headers={"location": elsewhere})
+        proxy.pages[elsewhere] = Reply(body=BODY)
+        monkeypatch.setenv("http_proxy", proxy.url.removesuffix("/v1"))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        [path] = fetch(tiny)
+    assert path.read_bytes() == BODY
+    assert (proxy.lookups, store.lookups) == ([elsewhere], [])
+
+
+def test_a_mirrors_password_is_not_shown(mirror, tiny, monkeypatch):
+    monkeypatch.setenv("MISSTEP_DATA_MIRROR", mirror.url.replace("//", "//me:pass-7Qm2Z@"))
+    again = "/v1/tiny/part/a.txt"
+    mirror.pages[again] = Reply(status=302, headers={"location": again})
+    with pytest.raises(MisstepError, match="transfer failed") as raised:
+        fetch(tiny)
+    assert "7Qm2Z" not in str(raised.value)

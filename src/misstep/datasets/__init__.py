@@ -16,7 +16,6 @@ from misstep.core.files import cache_folder, replacing
 State = Literal["ready", "unchecked", "missing", "damaged"]
 
 MIRROR_VARIABLE = "MISSTEP_DATA_MIRROR"
-_SECONDS_OF_SILENCE = 30
 
 
 class PinnedFile(NamedTuple):
@@ -136,8 +135,7 @@ def fetch(
         size = "no checksum" if file.size is None else f"{file.size / 1e6:.1f} MB"
         tell(f"Downloading {file.path} ({size}) from {source}")
         try:
-            paths = filter(None, (file.path, file.other_path))
-            _save(_chunks(*(f"{base}/{path}" for path in paths)), file, data.folder)
+            _download(file, base, data.folder)
         except _TransferError as error:
             raise MisstepError(
                 f"cannot get {file.path} of {data.name} from {source}: {error}. Nothing of it was "
@@ -147,31 +145,28 @@ def fetch(
     return [data.folder / file.path for file in wanted]
 
 
-def _chunks(url: str, *others: str) -> Iterator[bytes]:
-    import httpx2
+def _download(file: PinnedFile, base: str, folder: Path) -> None:
+    import asyncio
 
-    try:
-        with httpx2.stream("GET", url, follow_redirects=True, timeout=_SECONDS_OF_SILENCE) as reply:
-            if reply.status_code == 404 and others:
-                yield from _chunks(*others)
-            elif reply.is_success:
-                yield from reply.iter_bytes()
-            else:
-                raise _TransferError(f"the server answered HTTP {reply.status_code}")
-    # A bad proxy variable raises the last two.
-    except (httpx2.HTTPError, httpx2.InvalidURL, ValueError, ImportError) as error:
-        cause = str(error).rstrip(".") or type(error).__name__
-        raise _TransferError(f"the transfer failed ({cause})") from None
+    from misstep.models.connection import DownloadError, download
 
-
-def _save(chunks: Iterator[bytes], file: PinnedFile, folder: Path) -> None:
     digest = hashlib.sha256()
     with replacing(folder / file.path) as draft:
-        for chunk in chunks:
+
+        def write(chunk: bytes) -> None:
             digest.update(chunk)
             draft.write(chunk)
             if file.size is not None and draft.tell() > file.size:
                 raise _TransferError("it is too large to have the pinned SHA-256 checksum")
+
+        try:
+            status = asyncio.run(download(f"{base}/{file.path}", write))
+            if status == 404 and file.other_path:
+                status = asyncio.run(download(f"{base}/{file.other_path}", write))
+        except DownloadError as error:
+            raise _TransferError(f"the transfer failed ({str(error).rstrip('.')})") from None
+        if not 200 <= status < 300:
+            raise _TransferError(f"the server answered HTTP {status}")
         if file.sha256 not in (None, digest.hexdigest()):
             raise _TransferError(
                 f"its SHA-256 checksum is {digest.hexdigest()} ({draft.tell():,} bytes), not the "

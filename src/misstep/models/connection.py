@@ -1,14 +1,18 @@
 """The one HTTP client, with proxies and certificates set as for the services' official SDKs.
 
-Those SDKs are not used. They take a second to load and milliseconds for each call, and
-they assume the shapes that compatible servers depart from.
+Those SDKs are not used. They take a second to load and milliseconds for each call, and they assume
+the shapes that compatible servers depart from.
 """
 
+import os
 import re
 import socket
-from collections.abc import Mapping
+import ssl
+import sys
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
+from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -28,14 +32,29 @@ _LOGIN = re.compile(r"(?<=://)[^/@\s]*@")
 _SECONDS_TO_CONNECT = 5
 _SECONDS_TO_KEEP_IDLE = 4
 """Under the five after which many servers hang up, perhaps just as a call sets out."""
-_SECONDS_BETWEEN_SIGNS_OF_LIFE = 60
+_TCP_KEEPALIVE_SECONDS = 60
 _LONGEST_HEADER = 1 << 16
+_SECONDS_OF_SILENCE_IN_A_DOWNLOAD = 30
+_MOST_REDIRECTS = 20
+_SYSTEM_BUNDLES = (
+    "/etc/ssl/cert.pem",
+    "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+    "/etc/pki/tls/cert.pem",
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/ssl/ca-bundle.pem",
+)
 
 
 class Response(Struct, frozen=True):
     body: Any
     """Parsed JSON, or else text. It may hold secrets."""
     failure: Failure | None = None
+    status: int | None = None
+    """None if the server gave no answer."""
+
+
+class DownloadError(Exception):
+    """Its message holds no password."""
 
 
 class Connection:
@@ -55,7 +74,7 @@ class Connection:
         try:
             if not all(_HEADER.fullmatch(":".join(header)) for header in self._headers.items()):
                 raise ValueError("a header holds characters that HTTP does not allow")
-            self._session = new_session(self._endpoint.origin)
+            self._session = _new_session(self._endpoint.origin)
         except (OSError, ValueError) as error:
             raise FatalServiceError(
                 f"cannot prepare a connection to {self._endpoint.url}: {self._said(error)}. "
@@ -79,6 +98,7 @@ class Connection:
         params: Mapping[str, str | int] | None = None,
         headers: Mapping[str, str] | None = None,
         into: IO[bytes] | None = None,
+        redirects: bool = True,
     ) -> Response:
         """Failures are returned, not raised, so that no traceback carries a server's raw words."""
         session, endpoint = self.open(), self._endpoint
@@ -89,7 +109,9 @@ class Connection:
             params = {**endpoint.query, **(params or {})}
             headers = {**self._headers, **(headers or {})}
         try:
-            call = session.request(method, url, data=data, params=params, headers=headers)
+            call = session.request(
+                method, url, data=data, params=params, headers=headers, allow_redirects=redirects
+            )
             async with call as response:
                 is_success = 200 <= response.status < 300
                 if into is not None and is_success:
@@ -97,7 +119,7 @@ class Connection:
                     into.truncate()
                     async for chunk in response.content.iter_any():
                         into.write(chunk)
-                    return Response(None)
+                    return Response(None, status=response.status)
                 content = await response.read()
         except aiohttp.ClientError as error:
             no_route = (
@@ -112,9 +134,9 @@ class Connection:
         with suppress(ValueError):
             body = loads(body)
         if is_success and isinstance(body, dict) and not find_error(body):
-            return Response(body)
+            return Response(body, status=response.status)
         failure = diagnose(response.status, response.headers, body, endpoint.scrub_error)
-        return Response(body, failure)
+        return Response(body, failure, response.status)
 
     async def close(self) -> None:
         session, self._session = self._session, None
@@ -123,22 +145,60 @@ class Connection:
 
     def _said(self, error: Exception) -> str:
         """One line, without the endpoint's secrets or a proxy's."""
-        words = re.sub(r" ssl:(default|True|<[^>]*>)", "", _LOGIN.sub("", str(error)))
-        return " ".join(self._endpoint.scrub_error(words).split())[:500] or type(error).__name__
+        return " ".join(self._endpoint.scrub_error(_without_logins(error)).split())[:500]
 
 
-def new_session(origin: str) -> "ClientSession":
+async def download(url: str, write: Callable[[bytes], None]) -> int:
+    """Returns the HTTP status, and writes the body if that is a success. Raises `DownloadError`."""
+    import aiohttp
+    from yarl import URL
+
+    async def by_proxy(request: aiohttp.ClientRequest, send: Any) -> Any:
+        # A redirect may lead to a host that has another proxy, or none.
+        proxy = _proxy_for(str(request.url.origin()))
+        request.proxy = URL(proxy) if proxy else None
+        return await send(request)
+
+    patience = _SECONDS_OF_SILENCE_IN_A_DOWNLOAD
+    try:
+        trust = _ssl_context()
+    except OSError as error:
+        raise DownloadError(str(error)) from None
+    try:
+        async with (
+            aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(ssl=trust),
+                timeout=aiohttp.ClientTimeout(connect=patience, sock_read=patience),
+                middlewares=[by_proxy],
+                requote_redirect_url=False,  # It would spoil a signed address.
+                max_field_size=_LONGEST_HEADER,
+            ) as session,
+            session.get(url, max_redirects=_MOST_REDIRECTS) as response,
+        ):
+            if 200 <= response.status < 300:
+                async for chunk in response.content.iter_any():
+                    write(chunk)
+            return response.status
+    except (aiohttp.ClientError, ValueError) as error:
+        raise DownloadError(_without_logins(error)) from None
+
+
+def _without_logins(error: Exception) -> str:
+    words = re.sub(r" ssl:(default|True|<[^>]*>)", "", _LOGIN.sub("", str(error)))
+    return words.strip() or type(error).__name__
+
+
+def _new_session(origin: str) -> "ClientSession":
     """Raises `ValueError` or `OSError` for a proxy or certificate setting that cannot work."""
     import aiohttp
 
     proxy = _proxy_for(origin)
-    trust: Any = True
-    if any(url.startswith("https:") for url in (origin, proxy or "")):
-        from httpx2 import create_ssl_context  # SSL_CERT_FILE, SSL_CERT_DIR, or the system's own.
-
-        trust = create_ssl_context()
+    uses_tls = any(url.startswith("https:") for url in (origin, proxy or ""))
     connector = aiohttp.TCPConnector(
-        limit=0, ssl=trust, keepalive_timeout=_SECONDS_TO_KEEP_IDLE, socket_factory=_lasting_socket
+        limit=0,
+        ssl=_ssl_context() if uses_tls else True,
+        keepalive_timeout=_SECONDS_TO_KEEP_IDLE,
+        socket_factory=_keepalive_socket,
     )
     return aiohttp.ClientSession(
         connector=connector,
@@ -147,6 +207,25 @@ def new_session(origin: str) -> "ClientSession":
         cookie_jar=aiohttp.DummyCookieJar(),
         max_field_size=_LONGEST_HEADER,
     )
+
+
+def _ssl_context() -> ssl.SSLContext:
+    """Trusts the authorities in SSL_CERT_FILE or SSL_CERT_DIR, or else the system's own."""
+    if file := os.environ.get("SSL_CERT_FILE"):
+        return ssl.create_default_context(cafile=file)
+    if folder := os.environ.get("SSL_CERT_DIR"):
+        return ssl.create_default_context(capath=folder)
+    if sys.platform in ("darwin", "win32"):
+        import truststore
+
+        return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context = ssl.create_default_context()
+    # A Python that was built on another distribution looks for the bundle in the wrong place.
+    if not ssl.get_default_verify_paths().cafile and (
+        bundle := next(filter(Path.is_file, map(Path, _SYSTEM_BUNDLES)), None)
+    ):
+        context.load_verify_locations(bundle)
+    return context
 
 
 def _proxy_for(origin: str) -> str | None:
@@ -167,12 +246,12 @@ def _proxy_for(origin: str) -> str | None:
     return parts.geturl()
 
 
-def _lasting_socket(address: "AddrInfoType") -> socket.socket:
+def _keepalive_socket(address: "AddrInfoType") -> socket.socket:
     """A model may think for minutes, and routers forget a connection that stays silent."""
     made = socket.socket(*address[:3])
     made.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, True)
     for name in ("TCP_KEEPIDLE", "TCP_KEEPALIVE", "TCP_KEEPINTVL"):
         with suppress(AttributeError, OSError):  # Each system has some of these.
             option = getattr(socket, name)
-            made.setsockopt(socket.IPPROTO_TCP, option, _SECONDS_BETWEEN_SIGNS_OF_LIFE)
+            made.setsockopt(socket.IPPROTO_TCP, option, _TCP_KEEPALIVE_SECONDS)
     return made

@@ -7,21 +7,20 @@ import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
-from contextlib import nullcontext, suppress
-from typing import Any, NamedTuple, Self
+from contextlib import aclosing, nullcontext
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-import httpx2
 from msgspec.structs import replace
 
 from misstep.core import jsonio
 from misstep.core.errors import FatalServiceError, MisstepError, UnscoredError
+from misstep.models.connection import Connection
 from misstep.models.endpoint import Endpoint
-from misstep.models.failures import Failure, Kind, diagnose
+from misstep.models.failures import Failure, Kind
 from misstep.models.retry import Retrier
 from misstep.publishing.scores import Score
 
-_SECONDS_TO_CONNECT = 5
 _HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+:[ -~]*", re.ASCII)
 _SHORTEST_SECRET = 8
 
@@ -49,8 +48,6 @@ def listed_headers(*variables: str) -> dict[str, str]:
 class Address(Endpoint):
     """An endpoint that is opened by headers, any of which may be a secret."""
 
-    flag = "--endpoint"
-
     def __init__(self, url: str, key_variables: tuple[str, ...], headers: Mapping[str, str]):
         try:
             super().__init__(url, key_variables, headers_variable="")
@@ -59,18 +56,21 @@ class Address(Endpoint):
                 "the service's address is not a URL. Give --endpoint, or the service's own "
                 "variable, in the form https://HOST"
             ) from None
-        self.key_variable = ", ".join(key_variables)
+        self.key, self.key_variable = "", ", ".join(key_variables)
         if not all(_HEADER.fullmatch(f"{name}:{value}") for name, value in headers.items()):
             raise MisstepError(
                 f"{self.key_variable}: a value holds characters that no key has. Copy it again."
             )
-        self.headers = {name.lower(): value for name, value in self.headers.items()} | {**headers}
+        self.headers |= headers
         words = {word for value in headers.values() for word in value.split()}
         secrets = sorted(words - {"Basic", "Bearer"}, key=len, reverse=True)
         long = [re.escape(word) for word in secrets if len(word) >= _SHORTEST_SECRET]
         whole = [rf"\b{re.escape(word)}\b" for word in secrets if len(word) > 3]
         self._long = re.compile("|".join(long) or "(?!)")
         self._any = re.compile("|".join(long + whole) or "(?!)")
+
+    def check_key(self) -> None:
+        """Each service checks its own, in `Service.check_keys`."""
 
     def scrub_reply(self, text: str) -> str:
         return self._long.sub("[hidden]", super().scrub_reply(text))
@@ -88,56 +88,39 @@ class Reply(NamedTuple):
     body: Any
     """Parsed JSON, or else text. It may hold secrets."""
     said: str
-    """The body as one line that is safe to show."""
+    """For a failure, the body as one line that is safe to show."""
 
 
 class Link:
+    """Requests to one service, with the model services' retries and care for secrets."""
+
     def __init__(self, address: Address, deadline: float, retried: Container[int]):
-        self.address = address
+        self._connection = Connection(address, {"content-type": "application/json"})
         self._retrier = Retrier(address, deadline)
         self._retried = retried
 
-    async def __aenter__(self) -> Self:
-        try:
-            self._client = httpx2.AsyncClient(
-                headers={"content-type": "application/json"} | self.address.headers,
-                timeout=httpx2.Timeout(None, connect=_SECONDS_TO_CONNECT),
-            )
-        except (ImportError, OSError, ValueError, httpx2.InvalidURL) as error:
-            raise FatalServiceError(
-                f"cannot prepare a connection: {self.address.scrub_error(str(error))}. "
-                "Check any proxy or certificate variables."
-            ) from None
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self._client.aclose()
-
     async def post(self, path: str, body: object, **query: str) -> Reply:
         """Raises `UnscoredError` when retries run out, and `FatalServiceError` for a bad key."""
-        url, params = self.address.url + path, self.address.query | query
         content = jsonio.dumps(body)
-        return await self._retrier.run(nullcontext, lambda _: self._attempt(url, params, content))
+        self._connection.open()
+        return await self._retrier.run(nullcontext, lambda _: self._attempt(path, query, content))
 
-    async def _attempt(self, url: str, query: dict[str, str], content: bytes) -> Reply | Failure:
-        scrub = self.address.scrub_error
-        try:
-            response = await self._client.post(url, params=query, content=content)
-        except (httpx2.HTTPError, httpx2.InvalidURL, OSError, UnicodeError) as error:
-            broke = httpx2.ReadError | httpx2.WriteError | httpx2.RemoteProtocolError
-            kind = Kind.FAULT if isinstance(error, broke) else Kind.UNREACHABLE
-            return Failure(kind, scrub(f"{type(error).__name__}: {error}".removesuffix(": ")))
-        status = response.status_code
-        body: Any = response.content.decode("utf-8-sig", "replace")
-        with suppress(ValueError):
-            body = jsonio.loads(body)
-        # Its words and its wait are of use. Its kinds are for model services.
-        failure = diagnose(status, response.headers, body, scrub)
-        if status == 401:
-            return replace(failure, kind=Kind.BAD_KEY)
-        if status in self._retried:
-            return replace(failure, kind=Kind.LIMIT if status == 429 else Kind.FAULT)
-        return Reply(status, body, str(failure))
+    async def aclose(self) -> None:
+        await self._connection.close()
+
+    async def _attempt(self, path: str, query: dict[str, str], content: bytes) -> Reply | Failure:
+        response = await self._connection.request(
+            "POST", path, data=content, params=query, redirects=False
+        )
+        # A failure's words and its wait are of use, but its kind was chosen for model services.
+        match response.status, response.failure:
+            case None, Failure() as failure:
+                return failure
+            case 401, Failure() as failure:
+                return replace(failure, kind=Kind.BAD_KEY)
+            case status, Failure() as failure if status in self._retried:
+                return replace(failure, kind=Kind.LIMIT if status == 429 else Kind.FAULT)
+        return Reply(response.status or 0, response.body, str(response.failure))
 
 
 class Refusal(NamedTuple):
@@ -206,13 +189,13 @@ class Sender:
         self.failed = 0
 
     async def send(
-        self, scores: Iterable[Score], deadline: float, on_batch: Callable[[], None]
+        self, scores: Iterable[Score], deadline: float, on_progress: Callable[[int], None]
     ) -> None:
         self._service.check_keys()
-        async with Link(self._service.address, deadline, self._service.retried) as link:
+        async with aclosing(Link(self._service.address, deadline, self._service.retried)) as link:
             for batch in self._batches(scores):
                 await self._deliver(link, batch)
-                on_batch()
+                on_progress(self.sent)
 
     def _batches(self, scores: Iterable[Score]) -> Iterator[list[Score]]:
         batch: list[Score] = []
@@ -241,6 +224,7 @@ class Sender:
             self._on_refusal(refusal)
         # One batch may hold something that the service trips on. Two in a row mean it is down.
         if self._failures_in_a_row == _FAILURES_IN_A_ROW:
-            raise FatalServiceError(f"{link.address.url} keeps failing: {result.refused[0].cause}")
+            url = self._service.address.url
+            raise FatalServiceError(f"{url} keeps failing: {result.refused[0].cause}")
         for smaller in result.again:
             await self._deliver(link, smaller)
