@@ -7,6 +7,7 @@ import pytest
 
 from misstep.readers.labels import read_labels
 from misstep.readers.predictions import read_judges
+from misstep.readers.tables import read_sheet
 from tests.readers.saved import as_csv, as_lines, as_parquet, as_zstd
 
 RUNS = [
@@ -90,3 +91,11 @@ def test_an_empty_prediction_in_a_table_is_a_failure_not_a_gap():
     Path("judge.csv").write_text("id,prediction\na,0\nb,\n")
     (judge,) = read_judges(["judge.csv"])
     assert [verdict.status for verdict in judge.verdicts.values()] == ["done", "unscored"]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
+@pytest.mark.parametrize("name", ["café", "€5", "„Spaß“", "ÀÉÎÕÜ"])
+def test_a_very_short_table_is_not_misread(name, encoding):
+    Path("t.csv").write_bytes(f"id,step,label\r\n{name},1,1\r\n".encode(encoding))
+    assert list(read_labels(["t.csv"])) == [name]
+    assert read_sheet(Path("t.csv")).rows[0].cells == [name, "1", "1"]

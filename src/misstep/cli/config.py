@@ -9,6 +9,7 @@ from typer.core import TyperCommand
 
 from misstep.cli.output import tell
 from misstep.core.errors import MisstepError, check_format
+from misstep.core.text import read_text
 
 CONFIG_FORMAT = 1
 
@@ -84,8 +85,8 @@ def _read(path: Path) -> _Config:
     import tomllib
 
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError:
+        table = tomllib.loads(read_text(path))
+    except UnicodeError:
         raise MisstepError(f"{path} is not UTF-8 text: save it as that") from None
     except tomllib.TOMLDecodeError as error:
         raise MisstepError(f"{path} is not valid TOML: {error}") from None

@@ -85,7 +85,7 @@ def rollout(
     from misstep.rollout.environment import Environment
     from misstep.rollout.folder import ROLLOUTS, RolloutFolder, summarise, summary_table
     from misstep.rollout.planning import plan
-    from misstep.rollout.tasks import read_text
+    from misstep.rollout.tasks import read_nonempty
 
     spare_inputs(filter(None, [tasks, instructions]), [out / ROLLOUTS])
     is_judged = guard or candidates > 1
@@ -95,7 +95,10 @@ def rollout(
     # What a user's code prints must stay out of the results.
     with redirect_stdout(sys.stderr):
         place = Environment(
-            environment, mcp, read_text(instructions) if instructions else None, options.deadline
+            environment,
+            mcp,
+            read_nonempty(instructions) if instructions else None,
+            options.deadline,
         )
         setup, jobs = plan(
             place,

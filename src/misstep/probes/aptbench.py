@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from misstep.core.errors import MisstepError, RecordError
+from misstep.core.text import read_text
 from misstep.probes.question import Kind, Question, Span, find_options
 from misstep.readers.shapes import kind_of
 
@@ -129,7 +130,7 @@ class Template:
     def __init__(self, root: Path, task: Task) -> None:
         path = _existing(root, task, task.prompt_file) or root / task.prompt_file()
         try:
-            text = path.read_text("utf-8-sig")
+            text = read_text(path)
         except (OSError, UnicodeError) as error:
             cause = error.strerror if isinstance(error, OSError) else "not UTF-8 text"
             raise MisstepError(f"{path}: {cause}; {task.name} needs its prompt file") from None

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from misstep.core.errors import MisstepError
 from misstep.readers.numbers import column_numbers, is_blank, is_number
 from misstep.readers.scan import OnSkip, Skipped
-from misstep.readers.sheet import Sheet, read_sheet
+from misstep.readers.tables import Sheet, read_sheet
 
 _NAMES = re.compile(r"model|name|checkpoint", re.IGNORECASE)
 _AGENT_SCORES = re.compile(r"agent|\bswe|\btau|τ|terminal|resolved|downstream", re.IGNORECASE)

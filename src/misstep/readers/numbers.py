@@ -5,7 +5,7 @@ import unicodedata
 from typing import NamedTuple
 
 from misstep.core.errors import MisstepError
-from misstep.readers.sheet import Sheet
+from misstep.readers.tables import Sheet
 
 _BLANK = re.compile(r"|[-?\u2013\u2014]+|n/?a|n\.a\.|nan|null|none|tbd|#[a-z/0]+[!?]?", re.I)
 _NUMBER = re.compile(r"([+-]?[.,]?\d[\d.,]*(?:e[+-]?\d{1,2})?)(%|[kmbt]|bn)?")

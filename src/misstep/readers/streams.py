@@ -11,16 +11,13 @@ from itertools import chain
 from typing import Any
 
 from misstep.core.errors import RecordError
+from misstep.core.text import encoding_of
 from misstep.readers import limits
 
 _BLOCK_BYTES = 2**16
 _GZIP_MAGIC = b"\x1f\x8b"
 # Parallel compressors open with a frame that readers skip.
 _ZSTANDARD_MAGICS = (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")
-_MARKED = {
-    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
-    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
-}
 
 
 def blocks_of(stream: io.BufferedIOBase) -> Iterator[bytes]:
@@ -83,11 +80,9 @@ def _unpacking(
 
 def as_utf8(blocks: Iterator[bytes]) -> Iterator[bytes]:
     head, blocks = peek(blocks)
-    encoding = next((name for name, marks in _MARKED.items() if head.startswith(marks)), None)
-    # With no byte-order mark, UTF-16 shows by the zeros beside ASCII.
-    if encoding is None and head[:2].count(0) == head[2:4].count(0) == 1:
-        encoding = "utf-16-le" if head[0] else "utf-16-be"
-    if encoding is None:
+    encoding = encoding_of(head)
+    # UTF-8 is checked record by record, so that damage costs only one.
+    if encoding.startswith("utf-8"):
         yield next(blocks, b"").removeprefix(codecs.BOM_UTF8)
         yield from blocks
         return

@@ -1,20 +1,27 @@
-"""A table in CSV, as one record for each row."""
+"""Tables in CSV, with any usual encoding and delimiter, under any title rows.
+
+Logs and labels are streamed as a record for each row, and their cells keep their spacing, since
+one may hold a whole run. A `Sheet` of scores is read whole.
+"""
 
 import csv
+import io
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from decimal import Decimal
 from itertools import islice, takewhile
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from misstep.core import jsonio
-from misstep.core.errors import RecordError
+from misstep.core.errors import MisstepError, RecordError
 from misstep.readers import limits
 from misstep.readers.records import Record
 from misstep.readers.shapes import Json, python_literal
-from misstep.readers.sheet import DELIMITERS, INVISIBLE
+from misstep.readers.streams import as_utf8
 
 _RUN_COLUMNS = {"messages", "conversations"}
 _ID_COLUMNS = {"record_id", "id", "data_source"}
@@ -37,22 +44,41 @@ _NULL_MATTERS = {"step_labels", "step_scores", "prediction", "label", "step_labe
 _LONGEST_LITERAL = 4 * 2**20
 
 
+_DELIMITERS = "\t;,|"
+_DECLARED_DELIMITER = re.compile(r'"?sep=(.)"?[ \t]*(?=[\r\n])')
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f\0\x1a]")
+
+
 class Header(NamedTuple):
     line: int
     delimiter: str
     names: list[str]
 
 
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+class Sheet(NamedTuple):
+    name: str
+    delimiter: str
+    header: list[str]
+    rows: list[Row]
+    """Each as wide as the header, with its cells stripped. Empty rows and columns are gone."""
+
+
 def find_header(head: bytes, *, surely_a_table: bool) -> Header | None:
     """The first line that names columns that we know or, failing that, the first widest one."""
     lines = takewhile(_is_above_the_rows, head[:_LONGEST_HEADER].splitlines()[:_TITLE_LINES])
-    # Commas part prose too.
+    # Prose has commas too.
     signs = () if surely_a_table else (b", ", b"  ")
     headers = [
-        Header(number, delimiter, [_column(cell) for cell in _cells(line, delimiter)])
+        Header(number, delimiter, _column_names(line, delimiter))
         for number, line in enumerate(lines, 1)
         if not any(sign in line for sign in signs)
-        for delimiter in DELIMITERS
+        for delimiter in _DELIMITERS
     ]
     known = [header for header in headers if _is_known(header.names)]
     if not known and not surely_a_table:
@@ -70,12 +96,12 @@ def _is_above_the_rows(line: bytes) -> bool:
     return b"{" not in line and line.count(b'"') % 2 == 0
 
 
-def _cells(line: bytes, delimiter: str) -> list[str]:
-    return next(csv.reader([_decoded(line)], delimiter=delimiter, skipinitialspace=True), [])
+def _column_names(line: bytes, delimiter: str) -> list[str]:
+    return [_column(cell) for cell in next(_csv_rows([_decoded(line)], delimiter), [])]
 
 
 def _column(cell: str) -> str:
-    name = INVISIBLE.sub("", cell).strip()
+    name = _INVISIBLE.sub("", cell).strip()
     plain = re.sub(r"[\s-]+", "_", name.lower())
     return plain if plain in _COLUMNS else name
 
@@ -88,14 +114,12 @@ def _is_known(names: list[str]) -> bool:
 def table_records(blocks: Iterable[bytes], header: Header) -> Iterator[Record]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.CELL_CHARACTERS))
     lines = (_decoded(line) for block in blocks for line in block.splitlines(keepends=True))
-    rows = csv.reader(
-        islice(lines, header.line, None), delimiter=header.delimiter, skipinitialspace=True
-    )
+    rows = _csv_rows(islice(lines, header.line, None), header.delimiter)
     end = header.line
     try:
         for cells in rows:
             start, end = end + 1, header.line + rows.line_num
-            if cells and INVISIBLE.sub("", "".join(cells)[:1000]).strip():
+            if cells and _INVISIBLE.sub("", "".join(cells)[:1000]).strip():
                 yield from _row(cells, header, start)
     except csv.Error as error:
         raise RecordError(f"not readable as CSV from line {end + 1} ({error})") from None
@@ -117,20 +141,12 @@ def _row(cells: list[str], header: Header, line: int) -> Iterator[Record]:
 
 def _value(cell: str) -> object:
     """A cell is a number only if that loses nothing, so that the id 1.10 stays as it is."""
-    text = INVISIBLE.sub("", cell).strip() if len(cell) < 200 else cell
+    text = _INVISIBLE.sub("", cell).strip() if len(cell) < 200 else cell
     # Where the comma is the decimal mark, a spreadsheet writes the id 7 as 7,0.
     text = text.removesuffix(",0") if text[:1].isdecimal() else text
     if _NUMBER.fullmatch(text) and str(number := jsonio.loads(text)) == text:
         return number
     return _WORDS.get(text.lower(), cell) if len(text) < 6 else cell
-
-
-def _decoded(line: bytes) -> str:
-    try:
-        return line.decode("utf-8", "surrogatepass")
-    except UnicodeError:
-        # What Excel saves, unless it is asked for UTF-8.
-        return line.decode("cp1252", "replace")
 
 
 def row_record(row: Json) -> Json:
@@ -171,3 +187,88 @@ def _plain(value: object, *, padded: bool = True) -> object:
         except UnicodeError:
             return f"[binary data: {len(value)} bytes]"
     return str(value)
+
+
+def read_sheet(path: Path) -> Sheet:
+    """Its columns may have any names, so the widths of its rows show delimiter and header."""
+    text = _sheet_text(path)
+    if declared := _DECLARED_DELIMITER.match(text):
+        text = text[declared.end() :]
+    delimiters = declared[1] if declared else _DELIMITERS
+    readings = {delimiter: _sheet_rows(text, delimiter, path) for delimiter in delimiters}
+    delimiter = max(readings, key=lambda each: _regularity(readings[each]))
+    rows = readings[delimiter]
+    if not _regularity(rows):
+        raise MisstepError(f"{path}: expected a header and rows, with at least two columns")
+    header, *body = rows[_header_place(rows) :]
+    # Joined exports repeat their header.
+    body = [row for row in body if row.cells != header.cells]
+    for row in body:
+        if _width(row) > len(header.cells):
+            raise MisstepError(
+                f"{path}:{row.line}: it has more cells than the header on line {header.line}; "
+                f"put quotes round any cell that holds {delimiter!r}"
+            )
+    table = [row.cells + [""] * len(header.cells) for row in (header, *body)]
+    used = [at for at in range(len(header.cells)) if any(cells[at] for cells in table)]
+    names, *kept = ([cells[at] for at in used] for cells in table)
+    return Sheet(
+        str(path), delimiter, names, [Row(r.line, c) for r, c in zip(body, kept, strict=True)]
+    )
+
+
+def _sheet_text(path: Path) -> str:
+    data = path.read_bytes()
+    if data.startswith(_WORKBOOKS):
+        raise MisstepError(f"{path} is a workbook: save its sheet as CSV")
+    try:
+        return _INVISIBLE.sub("", _decoded(b"".join(as_utf8(iter([data]))), "strict"))
+    except (RecordError, UnicodeError):
+        raise MisstepError(f"{path}: its encoding is unknown; save it as CSV in UTF-8") from None
+
+
+def _sheet_rows(text: str, delimiter: str, path: Path) -> list[Row]:
+    reader = _csv_rows(io.StringIO(text, newline=""), delimiter)
+    try:
+        rows = [Row(reader.line_num, [" ".join(cell.split()) for cell in row]) for row in reader]
+    except csv.Error as error:
+        raise MisstepError(f"{path}:{reader.line_num}: not readable as CSV ({error})") from None
+    return [row for row in rows if any(row.cells)]
+
+
+def _regularity(rows: list[Row]) -> int:
+    """How many rows agree on a width, if more than one does."""
+    widths = Counter(len(row.cells) for row in rows if _filled(row) > 1)
+    return max(widths.values()) if widths.total() > 1 else 0
+
+
+def _header_place(rows: list[Row]) -> int:
+    """Titles and notes are narrower than the table. A header may lack its first name."""
+    widths = Counter(_width(row) for row in rows if _filled(row) > 1)
+    usual = max(widths, key=lambda width: (widths[width], width))
+    wide = [at for at, row in enumerate(rows) if _width(row) >= usual]
+    narrow = rows[wide[0] - 1] if wide[0] else None
+    # With decimal commas unquoted, it is the header that looks narrow.
+    if narrow and _filled(narrow) > 1 and any(map(str.isdecimal, rows[wide[0]].cells[-1:])):
+        return wide[0] - 1
+    return wide[0]
+
+
+def _filled(row: Row) -> int:
+    return sum(map(bool, row.cells))
+
+
+def _width(row: Row) -> int:
+    return max(at for at, cell in enumerate(row.cells, 1) if cell)
+
+
+def _csv_rows(lines: Iterable[str], delimiter: str) -> Any:
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+
+
+def _decoded(data: bytes, errors: str = "replace") -> str:
+    """Excel saves Windows-1252 with no mark. Encoding detectors misread short tables."""
+    try:
+        return data.decode("utf-8", "surrogatepass")
+    except UnicodeError:
+        return data.decode("cp1252", errors)

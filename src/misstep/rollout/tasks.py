@@ -1,7 +1,6 @@
 """What the agent is asked to do. A task is a JSON object, which its environment gets whole."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from io import BytesIO, TextIOWrapper
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,7 @@ from msgspec import Struct
 
 from misstep.core import jsonio
 from misstep.core.errors import MisstepError
+from misstep.core.text import read_text
 
 
 class Task(Struct, frozen=True):
@@ -25,12 +25,10 @@ class Task(Struct, frozen=True):
         return hidden or None
 
 
-def read_text(path: Path) -> str:
-    data = path.read_bytes()
-    encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+def read_nonempty(path: Path) -> str:
     try:
-        text = TextIOWrapper(BytesIO(data), encoding).read()
-    except UnicodeDecodeError:
+        text = read_text(path)
+    except UnicodeError:
         raise MisstepError(f"{path} is not UTF-8 text: save it as that") from None
     if not text.strip():
         raise MisstepError(f"{path} is empty")
@@ -39,7 +37,7 @@ def read_text(path: Path) -> str:
 
 def read_tasks(path: Path) -> list[Task]:
     """JSON lines, or one JSON list."""
-    return _checked(_records(read_text(path), path), str(path))
+    return _checked(_records(read_nonempty(path), path), str(path))
 
 
 def given_tasks(tasks: object, where: str) -> list[Task]:

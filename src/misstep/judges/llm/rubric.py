@@ -13,6 +13,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from misstep.core.categories import CATEGORIES, ERRORS, OTHERS
 from misstep.core.errors import MisstepError, UnscoredError
+from misstep.core.text import read_text
 from misstep.core.trajectory import Message, Trajectory
 from misstep.judges.llm.transcript import Entry, defuse, entries, plain_value, tool_list, transcript
 from misstep.models.chat import ChatRequest, Turn
@@ -107,7 +108,7 @@ def _variables(case: Case, window: Window) -> dict[str, Any]:
 
 def read_template(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
+        return read_text(path)
     except OSError as error:
         raise MisstepError(f"cannot read the rubric {path}: {error.strerror}") from None
     except UnicodeError:
