@@ -3,8 +3,8 @@ repos:
   - repo: local
     hooks:
       - id: lint
-        name: ruff, mypy and import-linter
+        name: ruff, Biome, mypy and import-linter
         entry: make lint
         language: system
-        files: \.(py|toml|md)$
+        files: \.(py|toml|md|js|css)$
         pass_filenames: false

@@ -4,6 +4,9 @@ ROUNDS ?= 50000
 SEED ?= 1
 PIP_FLAGS ?=
 BIN := $(VENV)/bin
+BIOME := .tools/node_modules/.bin/biome
+# Node is optional, except in CI.
+biome = $(if $(CI)$(wildcard $(BIOME)),$(BIOME) check $(1),@echo "JavaScript and CSS skipped: Biome is not installed (see CONTRIBUTING.md)")
 
 .PHONY: demo dev test bench docs promises fuzz lint format
 
@@ -36,12 +39,14 @@ fuzz: $(VENV)/.dev
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(call biome,--error-on-warnings)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
 format: $(VENV)/.dev
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+	$(call biome,--write)
 
 $(VENV)/.base: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Misstep needs Python 3.11 or newer: try make PYTHON=python3.12")'

@@ -53,7 +53,7 @@ def main():
 
             start, cpu = time.perf_counter(), cpu_ms()
             page.keyboard.press("Enter")
-            page.wait_for_selector(".desk [aria-current]")
+            page.wait_for_selector(".run-view [aria-current]")
             elapsed = 1000 * (time.perf_counter() - start)
             print(f"Opens in {elapsed:.0f} ms, with {cpu_ms() - cpu:.0f} ms of the page's CPU\n")
             print("| Keys | Key to paint, median | 95th percentile | Page's CPU a key |")

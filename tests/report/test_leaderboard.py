@@ -100,6 +100,7 @@ def test_the_first_screen_ranks_judges_with_what_they_left_out(page, board):
     expect(rows.locator(".gaps")).to_have_text(["0", "0", "0", "0", "1", "0", "0", "1"])
     expect(page.locator(".notes")).to_contain_text("give --only-predicted")
     dots = [dot.bounding_box()["x"] for dot in rows.locator(".marker").all()]
+    assert len(dots) == 4
     assert dots == sorted(set(dots), reverse=True)
 
 

@@ -32,7 +32,7 @@ def test_ticks(axis, values, ticks):
 def test_every_value_falls_on_its_axis(values, log, percent):
     axis = Axis("", log=log, percent=percent)
     scale = axis.fit(values)
-    assert all(0 <= scale.place(value) <= 100 for value in filter(axis.can_show, values))
+    assert all(0 <= scale.place(value) <= 100 for value in values if value > 0 or not log)
 
 
 def test_labels_take_different_sides_and_points_without_a_value_are_left_out():

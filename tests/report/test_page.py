@@ -4,6 +4,9 @@ import base64
 import gzip
 import json
 import re
+from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 import pytest
 from playwright.sync_api import expect
@@ -203,6 +206,32 @@ def test_the_page_may_run_no_script_but_its_own(browser, shop):
     }""")
     assert page.title() != "ran"
     page.close()
+
+
+def test_a_script_written_into_the_file_does_not_run(browser, shop, tmp_path):
+    html = Path(url2pathname(urlsplit(shop.url).path)).read_text(encoding="utf-8")
+    scripts = (
+        "<script>window.ran = true</script>"
+        '<script src="data:text/javascript,window.ran = true"></script>'
+        '<script type="module" src="data:text/javascript,window.ran = true"></script>'
+    )
+    (tmp_path / "page.html").write_text(html.replace("<main>", f"<main>{scripts}"), "utf-8")
+    page = browser.new_page()
+    page.goto((tmp_path / "page.html").as_uri())
+    page.wait_for_selector(".run-row")
+    assert page.locator("main > script").count() == 3
+    assert page.evaluate("window.ran") is None
+    page.close()
+
+
+def test_the_nonce_is_reproducible_and_depends_on_the_log(tmp_path):
+    def nonce(text):
+        run = parse_run({"record_id": "a", "messages": [user(text), say("Hi")]})
+        graded = [(run, Verdict(step_labels={1: 1}))]
+        write_report(RunInMemory(graded), tmp_path / "report.html")
+        return re.search(rb"'nonce-(\w+)'", (tmp_path / "report.html").read_bytes())[1]
+
+    assert nonce("Hello") == nonce("Hello") != nonce("Goodbye")
 
 
 def test_the_file_holds_no_reference_and_the_policy_once(page, shop):

@@ -69,7 +69,7 @@ def signed_in(browser, server, name, view="", **options):
         page.goto(f"{server.url}/{view}")
         page.get_by_label("Your name").fill(name)
         page.keyboard.press("Enter")
-        page.wait_for_selector(".desk, .home")
+        page.wait_for_selector(".run-view, .home")
         yield page
 
 
@@ -106,7 +106,7 @@ def saved(page, person, field="label"):
 
 
 def open_id(page):
-    return page.locator(".desk h1").get_attribute("title")
+    return page.locator(".run-view h1").get_attribute("title")
 
 
 def leave_by(page, key):
@@ -132,7 +132,7 @@ def test_two_people_label_real_runs_disagree_settle_and_the_export_is_scored(bro
             if place < 2:
                 leave_by(page, "Enter")
         page.keyboard.press("Enter")
-        expect(page.locator(".dock")).to_contain_text("No other run is left")
+        expect(page.locator(".controls")).to_contain_text("No other run is left")
         expect(page.locator("#progress")).to_contain_text("3 of 3")
 
     with (
@@ -174,7 +174,7 @@ def test_labelling_advances_and_every_change_can_be_undone(page, me):
     expect_at(page, 4)
     expect(page.locator(".rest")).to_contain_text("3 steps as +1")
     page.keyboard.press("Enter")
-    expect(page.locator(".dock")).to_contain_text("Step 4 has no label yet")
+    expect(page.locator(".controls")).to_contain_text("Step 4 has no label yet")
     page.keyboard.type("a")
     expect_at(page, "outcome")
     assert saved(page, me) == {2: 0, 4: 1, 6: 1, 8: 1}
@@ -194,7 +194,7 @@ def test_a_held_key_labels_one_step(page, me):
 
 def test_an_error_is_carried_only_when_confirmed_and_as_far_as_chosen(page, me):
     page.keyboard.type("1-")
-    expect(page.locator(".dock-offer")).to_contain_text("from step 4 to step 8?")
+    expect(page.locator(".controls-offer")).to_contain_text("from step 4 to step 8?")
     assert saved(page, me) == {2: 1, 4: -1}
     page.keyboard.type("c")
     assert saved(page, me, "cause") == {2: None, 4: None, 8: 4}
@@ -204,11 +204,11 @@ def test_an_error_is_carried_only_when_confirmed_and_as_far_as_chosen(page, me):
     expect_at(page, 8)
     assert saved(page, me, "cause") == {2: None, 4: None, 6: 4}
     page.keyboard.type("kk0")
-    expect(page.locator(".dock")).to_contain_text("no longer caused by step 4: step 6")
+    expect(page.locator(".controls")).to_contain_text("no longer caused by step 4: step 6")
     assert saved(page, me) == {2: 1, 4: 0, 6: -1}
     assert stored(me, field="cause")[6] is None
     page.keyboard.type("gjjxg-j")
-    expect(page.locator(".dock-offer")).to_contain_text("up to step 6, replacing 1 label")
+    expect(page.locator(".controls-offer")).to_contain_text("up to step 6, replacing 1 label")
     page.keyboard.type("t")
     assert saved(page, me, "cause") == {2: None, 4: 2, 6: 2}
     page.keyboard.type("ug-ot")
@@ -303,7 +303,7 @@ def test_settling_shows_both_sides_and_locks_the_first_labels(browser, server, m
     server.person("rival").finish("shop1", {4: -1}, outcome=-1)
     with signed_in(browser, server, me.name, "#run=shop1") as page:
         page.keyboard.type("d")
-        expect(page.locator(".dock")).to_contain_text("Finish this run before")
+        expect(page.locator(".controls")).to_contain_text("Finish this run before")
         me.finish("shop1")
         page.reload()
         expect_at(page, 2)
@@ -314,7 +314,7 @@ def test_settling_shows_both_sides_and_locks_the_first_labels(browser, server, m
         expect_saved(page)
         assert_accessible(page)
         page.keyboard.type("-")
-        expect(page.locator(".dock")).to_contain_text("Settled.")
+        expect(page.locator(".controls")).to_contain_text("Settled.")
         settlement = me.read("settlement", id="shop1")["settlement"]
         assert settlement["steps"] == {"4": {"label": 0, "settled_by": me.name}}
         assert settlement["outcome"]["label"] == -1

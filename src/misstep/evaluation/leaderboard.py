@@ -25,7 +25,7 @@ from misstep.evaluation.scoring import Scorecard, Scored
 from misstep.masking import Masker, Masking
 from misstep.metrics.protocols import METRIC_TITLES, PROTOCOLS, Pair, Scores
 from misstep.pages.packing import Texts, facts_of, pack, task_of, task_previews
-from misstep.pages.page import render_page
+from misstep.pages.page import RUN_MODULES, RUN_STYLES, render_page
 from misstep.pages.plots import Axis, Figure, Scale, scale_for
 from misstep.pages.tables import percent
 from misstep.pages.wording import caveat, visible
@@ -37,8 +37,6 @@ _NO_VERDICT = Verdict.unscored("The judge has no prediction for this run.")
 
 BUDGET = 32_000_000
 """Characters of transcripts that a page may hold before compression, and as many of reasons."""
-
-_STYLES = ("theme.css", "strip.css", "transcript.css", "runs.css", "plots.css", "leaderboard.css")
 
 
 class Standing(NamedTuple):
@@ -110,8 +108,10 @@ def write_leaderboard(
         *(m for m in others if any(judge.overall.rate(m) is not None for judge in judges)),
     ]
     page = render_page(
+        "misstep.evaluation",
         "leaderboard.html",
-        styles=_STYLES,
+        styles=(*RUN_STYLES, "plots.css", "leaderboard.css"),
+        modules=RUN_MODULES,
         script="leaderboard.js",
         card=card,
         pooled=protocol.pooled,

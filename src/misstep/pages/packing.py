@@ -1,4 +1,4 @@
-"""Runs' messages as a page holds them. `static/packed.js` reads them back."""
+"""Runs' messages as a page holds them. `static/runs.js` reads them back."""
 
 import base64
 import gzip

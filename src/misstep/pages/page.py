@@ -1,8 +1,12 @@
-"""Builds any of Misstep's pages as one file that loads nothing."""
+"""Builds any of Misstep's pages as one file that loads nothing.
+
+A feature keeps its page in its own `templates/` and `static/`. What is not there is looked for
+in this package's.
+"""
 
 import base64
 import hashlib
-import re
+import secrets
 from collections.abc import Iterable
 from functools import cache
 from importlib.resources import files
@@ -16,44 +20,64 @@ from misstep.pages import wording
 if TYPE_CHECKING:
     from jinja2 import Environment
 
-_IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w.-]+)";\n', re.MULTILINE)
+SHARED = "misstep.pages"
+
+# All that a page needs to list runs and open them.
+RUN_STYLES = ("theme.css", "steps.css", "transcript.css", "runs.css")
+RUN_MODULES = ("theme.js", "dom.js", "content.js", "steps.js", "transcript.js", "runs.js")
+
+# What a `data:` URL would drop or misread. Escaping more would only make the page larger.
+_URL_ESCAPES = {ord(character): f"%{ord(character):02X}" for character in "%#\t\n"}
 
 
-def render_page(template: str, *, styles: Iterable[str], script: str, **context: Any) -> bytes:
-    """Fill a template that extends `shell.html`. `styles` and `script` name files in `static/`."""
-    css = "\n".join(map(_static, styles))
-    javascript = _bundle(script, set())
-    policy = (
-        f"default-src 'none'; style-src {_hash(css)}; script-src {_hash(javascript)}; "
-        "img-src data:; base-uri 'none'; form-action 'none'"
+def render_page(
+    package: str,
+    template: str,
+    *,
+    styles: Iterable[str],
+    script: str,
+    modules: Iterable[str] = (),
+    **context: Any,
+) -> bytes:
+    """Fill a template that extends `shell.html`. `script` can import `modules` as `pages/NAME`."""
+    css = "\n".join(_static(package, name) for name in styles)
+    gap = secrets.token_hex()
+    page = _templates(package).get_template(template)
+    html = page.render(
+        css=Markup(css),
+        css_hash=csp_hash(css),
+        import_map={"imports": {f"pages/{name}": _module_url(name) for name in modules}},
+        javascript=Markup(_static(package, script)),
+        nonce=gap,
+        **context,
     )
-    page = _templates().get_template(template)
-    html = page.render(css=Markup(css), javascript=Markup(javascript), policy=policy, **context)
-    return jsonio.printable(html).encode()
+    # A script's imports inherit its nonce, where a hash would need the policy to allow all `data:`.
+    # As the digest of the rest of the page, the nonce is reproducible, yet no log can contain it.
+    parts = jsonio.printable(html).encode().split(gap.encode())
+    return hashlib.sha256(b"".join(parts)).hexdigest()[:32].encode().join(parts)
 
 
-def compile_templates(*names: str) -> None:
+def compile_templates(package: str, *names: str) -> None:
     """Ahead of time, for a caller that would otherwise be waiting."""
     for name in names:
-        _templates().get_template(name)
+        _templates(package).get_template(name)
 
 
-def _bundle(module: str, seen: set[str]) -> str:
-    """A module after all that it imports. They share one scope, so top-level names must differ."""
-    if module in seen:
-        return ""
-    seen.add(module)
-    source = _static(module)
-    imported = "".join(_bundle(name, seen) for name in _IMPORT.findall(source))
-    return imported + _IMPORT.sub("", source)
+def csp_hash(source: str) -> str:
+    """How a content security policy names an inline script or style."""
+    return f"sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}"
 
 
-def _static(name: str) -> str:
-    return files("misstep.pages").joinpath("static", name).read_text(encoding="utf-8")
+def _module_url(name: str) -> str:
+    """A shared module as a URL, less its top-level comments. Stack traces call it by its name."""
+    lines = _static(SHARED, name).splitlines(keepends=True)
+    code = "".join(line for line in lines if not line.startswith(("//", "/**", " *")))
+    return f"data:text/javascript,{code}//# sourceURL={name}".translate(_URL_ESCAPES)
 
 
-def _hash(source: str) -> str:
-    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+def _static(package: str, name: str) -> str:
+    own = files(package) / "static" / name
+    return (own if own.is_file() else files(SHARED) / "static" / name).read_text(encoding="utf-8")
 
 
 def _script_json(value: Any) -> Markup:
@@ -62,12 +86,12 @@ def _script_json(value: Any) -> Markup:
 
 
 @cache
-def _templates() -> "Environment":
+def _templates(package: str) -> "Environment":
     # Imported late, so that no first model call waits for it.
-    from jinja2 import Environment, PackageLoader, StrictUndefined
+    from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
     templates = Environment(
-        loader=PackageLoader("misstep.pages"),
+        loader=ChoiceLoader([PackageLoader(package), PackageLoader(SHARED)]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from misstep.core.files import replacing
 from misstep.metrics.bootstrap import Interval
-from misstep.pages.page import render_page
+from misstep.pages.page import SHARED, render_page
 from misstep.pages.tables import Table
 
 _ROUND_NUMBERS = (1, 2, 5, 10)
@@ -213,9 +213,10 @@ def write_page(
 ) -> None:
     """One offline file, for a command that has only tables and plots to show."""
     page = render_page(
+        SHARED,
         "figures.html",
         styles=("theme.css", "plots.css"),
-        script="shell.js",
+        script="theme.js",
         title=title,
         tables=tables,
         plots=plots,
@@ -226,7 +227,7 @@ def write_page(
 
 
 def _with_label(mark: Mark, taken: list[_Box]) -> Mark:
-    """Gives the label the first free side of its point, and adds that room to `taken`."""
+    """Gives the label the first free side of its point, and adds its box to `taken`."""
     if not mark.point.label:
         return mark
     half = _LETTER * len(mark.point.label) / 2

@@ -16,12 +16,17 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from misstep.core.errors import MisstepError
 from misstep.labelling.records import clean_name, name_key
 from misstep.labelling.store import ReviewStore
+from misstep.pages.page import csp_hash
 from misstep.review.replies import refusal
 
 LARGEST_BODY = 2 * 1024 * 1024
 
+IMPORT_MAP = '{"imports": {"pages/": "/static/pages/"}}'
+"""The one inline script that the policy allows. It says where the shared modules are served."""
+
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
+    "Content-Security-Policy": "default-src 'none'; "
+    f"script-src 'self' '{csp_hash(IMPORT_MAP)}'; style-src 'self'; "
     "connect-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; "
     "frame-ancestors 'none'; require-trusted-types-for 'script'",
     "Cache-Control": "no-store",

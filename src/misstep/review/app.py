@@ -1,4 +1,4 @@
-"""The parts that every review has: the page, the session, the way in, and errors in words."""
+"""The parts that every review has: the page, the session, joining by a link, and error replies."""
 
 import logging
 import mimetypes
@@ -20,7 +20,7 @@ from misstep.core.categories import CATEGORIES
 from misstep.core.errors import MisstepError
 from misstep.labelling.editing import ForbiddenError, LockedError, StaleError
 from misstep.labelling.store import StorageError
-from misstep.review.access import Guards, Identity
+from misstep.review.access import IMPORT_MAP, Guards, Identity
 from misstep.review.catalogue import Loader
 from misstep.review.replies import Body, parsed, refusal, reply
 
@@ -47,7 +47,7 @@ def build_app(
         app.add_exception_handler(kind, _explained)
 
     if loader:
-        html = _page("app", "report/strip", "review/home", "review/desk")
+        html = _page("app", "pages/steps", "review/home", "review/run-view")
     else:
         html = _page("questions", "review/questions")
 
@@ -87,16 +87,16 @@ def build_app(
             return response
 
     app.include_router(routes)
-    app.mount("/static/report", StaticFiles(directory=Path(pages.__file__).parent / "static"))
+    app.mount("/static/pages", StaticFiles(directory=Path(pages.__file__).parent / "static"))
     app.mount("/static/review", StaticFiles(directory=_STATIC))
     return Guards(app, links=identity.links is not None)
 
 
 def _page(script: str, *own_styles: str) -> str:
-    styles = "report/theme", "report/transcript", "review/frame", *own_styles
+    styles = "pages/theme", "pages/transcript", "review/frame", *own_styles
     links = "\n".join(f'<link rel="stylesheet" href="/static/{name}.css">' for name in styles)
     template = Template((_STATIC / "index.html").read_text(encoding="utf-8"))
-    return template.substitute(styles=links, script=script)
+    return template.substitute(styles=links, script=script, import_map=IMPORT_MAP)
 
 
 async def _explained(_: Request, error: Exception) -> Response:

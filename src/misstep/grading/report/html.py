@@ -18,7 +18,7 @@ from misstep.grading.report.wording import headline
 from misstep.metrics.origins import OriginKind, find_origins
 from misstep.metrics.summary import POSITION_BINS, State, position_bin, state_of
 from misstep.pages.packing import Conversation, PackedTexts, facts_of, task_of, task_previews
-from misstep.pages.page import compile_templates, render_page
+from misstep.pages.page import RUN_MODULES, RUN_STYLES, compile_templates, render_page
 from misstep.pages.wording import caveat, one_line, visible
 
 BUDGET = 64_000_000
@@ -36,7 +36,7 @@ _FOR_IRREVERSIBLE = 0.95
 # What a row costs the browser, in characters.
 _ROW_SIZE = 2500
 
-_STYLES = ("theme.css", "strip.css", "transcript.css", "runs.css", "report.css")
+_PACKAGE = "misstep.grading.report"
 _TRANSCRIPTS = "(transcripts)"
 
 _Mark = Literal["good", "neutral", "origin", "symptom", "unlabelled"]
@@ -48,7 +48,7 @@ class ReportDraft:
     def __init__(self) -> None:
         self.payload = _Payload()
         self.sample = _Sample()
-        compile_templates("report.html", "overview.html", "shell.html")
+        compile_templates(_PACKAGE, "report.html", "overview.html", "shell.html")
 
     def needs_text(self, verdict: Verdict, outline: Trajectory) -> bool:
         return self.sample.wants(verdict, outline, self.payload.size / BUDGET)
@@ -72,8 +72,10 @@ def _render(run: GradedRun, draft: ReportDraft) -> bytes:
     summary, payload = run.summary(), draft.payload
     rows = payload.rows()
     return render_page(
+        _PACKAGE,
         "report.html",
-        styles=_STYLES,
+        styles=(*RUN_STYLES, "report.css"),
+        modules=RUN_MODULES,
         script="report.js",
         run=run,
         summary=summary,

@@ -1,10 +1,10 @@
 // Log text for reading: JSON laid out, passages highlighted, and long text folded.
 
-import { counted, el, escapeRegExp } from "./dom.js";
+import { counted, el } from "pages/dom.js";
 
 const JSON_TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"|\{\s*\}|\[\s*\]|[{}[\],:]|[^\s"{}[\],:]+/g;
 const JSON_KEY = /^( +"[^"\n]*")(?=: )/m;
-const FENCED = /^```[^`\n]*\n([^]*?)(?:\n```[ \t]*$\n?|$(?![^]))/m;
+const FENCED = /^```[^`\n]*\n([\s\S]*?)(?:\n```[ \t]*$\n?|$(?![\s\S]))/m;
 const DEEPEST_INDENT = 20;
 const PREVIEW = { code: { lines: 12, characters: 900 }, prose: { lines: 16, characters: 1400 } };
 
@@ -33,11 +33,18 @@ export function formatJson(text) {
   return laidOut.join("");
 }
 
+const escapeRegExp = (text) => text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+
 /** Finds any of the passages, however JSON's layout has changed their spaces and escapes. */
 export function passagePattern(passages) {
   const unescaped = (passage) => passage.replace(/\\[nrt]/g, " ").replace(/\\(["\\])/g, "$1");
   const patterns = [...new Set(passages.flatMap((passage) => [passage, unescaped(passage)]))]
-    .map((passage) => passage.replace(/^…|…$/g, "").slice(0, 500).match(/[{}[\],:]|[^\s{}[\],:]+/g))
+    .map((passage) =>
+      passage
+        .replace(/^…|…$/g, "")
+        .slice(0, 500)
+        .match(/[{}[\],:]|[^\s{}[\],:]+/g),
+    )
     .filter(Boolean)
     .map((words) => words.map(escapeRegExp).join("\\s*"));
   return patterns.length ? new RegExp(`(${patterns.join("|")})`, "i") : null;

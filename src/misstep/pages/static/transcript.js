@@ -1,8 +1,8 @@
 // A run's messages. It knows no judge: `notesFor` supplies whatever is said about a step.
 
-import { aside, formatJson, textBlock } from "./content.js";
-import { counted, el, markCurrent } from "./dom.js";
-import { markIcon } from "./strip.js";
+import { aside, formatJson, textBlock } from "pages/content.js";
+import { counted, el, markCurrent } from "pages/dom.js";
+import { markIcon } from "pages/steps.js";
 
 /**
  * @typedef {{name: string, arguments: string, result: number | null}} Call
@@ -31,7 +31,11 @@ export function transcriptView(messages, options) {
 
 /** The steps of a run whose messages are not at hand. @param {TranscriptOptions} options */
 export function stepsWithoutText(positions, options) {
-  return el("ol.transcript", {}, positions.map((position) => stepFrame(position, options)));
+  return el(
+    "ol.transcript",
+    {},
+    positions.map((position) => stepFrame(position, options)),
+  );
 }
 
 /** Scrolls to a message, and opens any fold that hides the words of interest in it. */
@@ -53,7 +57,12 @@ function turn(classes, speaker, position, ...body) {
 
 function toolsTurn(tools) {
   const title = counted(JSON.parse(tools).length, "tool definition");
-  return turn("system", "Tools", null, aside(title, () => el("pre.text", {}, formatJson(tools))));
+  return turn(
+    "system",
+    "Tools",
+    null,
+    aside(title, () => el("pre.text", {}, formatJson(tools))),
+  );
 }
 
 function plainBody({ role, text, name, failed }, position, { highlightFor }) {
@@ -85,9 +94,7 @@ function stepTurn(messages, position, options) {
     reasoning && aside("Reasoning", () => textBlock(reasoning, { highlight, fold: false })),
     spoke && textBlock(text, { highlight }),
     !spoke && calls.length === 0 && el("p.hint", {}, "An empty message"),
-    calls.map((call) =>
-      el("div.exchange", {}, callPane(call, highlight), resultPane(messages, call.result, highlightFor)),
-    ),
+    calls.map((call) => el("div.exchange", {}, callPane(call, highlight), resultPane(messages, call.result, highlightFor))),
     source && el("p.hint.source", {}, `In the log: ${source}`),
   );
 }

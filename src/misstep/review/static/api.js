@@ -1,6 +1,6 @@
 // Talks to the server, in one person's name.
 
-const PATIENCE_MS = 15_000;
+const TIMEOUT_MS = 15_000;
 const headers = { "Content-Type": "application/json" };
 
 const asSentence = (words) => words.replace(/^./, (letter) => letter.toUpperCase()).replace(/\.?$/, ".");
@@ -13,7 +13,7 @@ export class ApiError extends Error {
   }
 }
 
-export function speakAs(name) {
+export function setPerson(name) {
   headers["X-Misstep-Person"] = encodeURIComponent(name);
 }
 
@@ -24,7 +24,7 @@ export const get = (route, query) => send("GET", apiPath(route, query));
 export async function send(method, path, body) {
   let response, text;
   try {
-    const signal = AbortSignal.timeout(PATIENCE_MS);
+    const signal = AbortSignal.timeout(TIMEOUT_MS);
     response = await fetch(path, { method, headers, body: JSON.stringify(body), signal });
     text = await response.text();
   } catch {

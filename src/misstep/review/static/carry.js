@@ -1,8 +1,8 @@
 // Offers to carry an error to the steps that depend on it. Nothing is written until the person agrees.
 
-import { counted, el } from "../report/dom.js";
-import { button, showDialog } from "./dialog.js";
-import { OUTCOME, entryAt, isSet, labelChip, listOfSteps } from "./labels.js";
+import { counted, el, keyHints } from "pages/dom.js";
+import { button, reword, showDialog } from "./dialog.js";
+import { entryAt, isSet, labelChip, listOfSteps, OUTCOME } from "./labels.js";
 
 /** The offer for a step, or null where it is no error or no later step is left to mark. */
 export function carryOffer({ steps, dependents }, labelling, origin) {
@@ -42,33 +42,50 @@ export function chooseSteps({ origin, later, proposed }, messages, labelling) {
     const boxes = later.map((step) => Object.assign(el("input", { type: "checkbox" }), { checked: proposed.includes(step) }));
     const chosen = () => later.filter((_, place) => boxes[place].checked);
     const confirm = button("", () => close(chosen()), { key: "Enter", kind: ".primary" });
-    const recount = () => (confirm.firstChild.textContent = `Mark ${counted(chosen().length, "step")} −1`);
+    const recount = () => reword(confirm, `Mark ${counted(chosen().length, "step")} −1`);
     const tickUpTo = (last) => {
-      boxes.forEach((box, place) => (box.checked = place <= last));
+      for (const [place, box] of boxes.entries()) box.checked = place <= last;
       recount();
     };
     const row = (step, place) => {
       const entry = entryAt(labelling, step);
       const label = el("label", {}, boxes[place], el("b", {}, `Step ${step}`), el("span.gist", {}, gistOf(messages[step])));
-      return el("li", {}, label, isSet(entry.label) && labelChip(step, entry), button("Up to here", () => tickUpTo(place), { tabindex: -1 }));
+      return el(
+        "li",
+        {},
+        label,
+        isSet(entry.label) && labelChip(step, entry),
+        button("Up to here", () => tickUpTo(place), { tabindex: -1 }),
+      );
     };
     const list = el("ul.carry-list", {}, later.map(row));
     list.addEventListener("change", recount);
     list.addEventListener("keydown", (event) => {
       const place = boxes.indexOf(event.target.closest("li").querySelector("input"));
       const move = (distance) => () => boxes[place + distance]?.focus();
-      const keys = { j: move(1), k: move(-1), ArrowDown: move(1), ArrowUp: move(-1), t: () => tickUpTo(place), Enter: () => confirm.click() };
+      const keys = {
+        j: move(1),
+        k: move(-1),
+        ArrowDown: move(1),
+        ArrowUp: move(-1),
+        t: () => tickUpTo(place),
+        Enter: () => confirm.click(),
+      };
       if (!keys[event.key] || event.ctrlKey || event.metaKey) return;
       event.preventDefault();
       keys[event.key]();
     });
     boxes[0].autofocus = true;
     recount();
-    const hints = [["j", "down"], ["k", "up"], ["Space", "tick"], ["t", "all up to here"]];
     return [
       el("p", {}, "Tick the steps that build on the error. Stop before the step that corrects it."),
       list,
-      el("p.keys", {}, hints.map(([key, words]) => el("span", {}, el("kbd", {}, key), ` ${words}`))),
+      keyHints([
+        ["j", "down"],
+        ["k", "up"],
+        ["Space", "tick"],
+        ["t", "all up to here"],
+      ]),
       el("div.actions", {}, button("Cancel", close, { key: "Esc" }), confirm),
     ];
   };

@@ -1,6 +1,6 @@
-// Modal dialogs. The browser keeps the focus inside one, and gives it back afterwards.
+// Buttons and modal dialogs. The browser keeps the focus inside a dialog, and gives it back afterwards.
 
-import { el } from "../report/dom.js";
+import { el } from "pages/dom.js";
 
 let opened = 0;
 
@@ -11,10 +11,28 @@ export function button(words, action, { key, kind = "", ...attributes } = {}) {
   return made;
 }
 
+/** Changes the words of a `button`. */
+export function reword(control, words) {
+  if (control.firstChild.textContent !== words) control.firstChild.textContent = words;
+}
+
+/** A key that is held down a moment too long must not label steps that nobody has read. */
+export const once = (action) => (event) => event?.repeat || action();
+
+/** Enter does the action, and Shift+Enter starts a new line. */
+export function onEnter(element, action) {
+  element.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    event.preventDefault();
+    action();
+  });
+}
+
 /** `fill(close)` gives the content. Resolves to what `close` is given, or to undefined on Esc. */
 export function showDialog(title, fill, kind = "") {
   return new Promise((resolve) => {
-    const id = `dialog-${(opened += 1)}`;
+    opened += 1;
+    const id = `dialog-${opened}`;
     // Starting on the title, a key that was meant for the page presses no button.
     const heading = el("h2", { id, tabindex: -1 }, title);
     const dialog = el(`dialog.card${kind}`, { "aria-labelledby": id }, heading);
@@ -44,11 +62,7 @@ export function askForNote(title, text = "") {
     const field = el("textarea", { rows: 4, maxlength: 4000, autofocus: "", "aria-label": title }, text);
     const keep = () => close(field.value.trim().toWellFormed());
     field.setSelectionRange(text.length, text.length);
-    field.addEventListener("keydown", (event) => {
-      if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-      event.preventDefault();
-      keep();
-    });
+    onEnter(field, keep);
     const actions = [button("Cancel", close, { key: "Esc" }), button("Keep note", keep, { key: "Enter", kind: ".primary" })];
     return [field, el("div.actions", {}, actions)];
   });
@@ -56,7 +70,14 @@ export function askForNote(title, text = "") {
 
 /** `groups` is `{heading: [["j k", "what they do"], ...]}`, and `guide` any nodes. */
 export function showHelp(groups, guide) {
-  const row = ([keys, words]) => [el("dt", {}, keys.split(" ").map((key) => el("kbd", {}, key))), el("dd", {}, words)];
+  const row = ([keys, words]) => [
+    el(
+      "dt",
+      {},
+      keys.split(" ").map((key) => el("kbd", {}, key)),
+    ),
+    el("dd", {}, words),
+  ];
   const lists = Object.entries(groups).map(([name, keys]) => [el("h3", {}, name), el("dl", {}, keys.map(row))]);
   const fill = (close) => [
     button("Close", close, { key: "Esc", kind: ".corner" }),

@@ -1,11 +1,11 @@
 // What both review pages start with: who is at work, whether it is saved, and single keys.
 
-import { byId, el } from "../report/dom.js";
-import { listenForKeys } from "../report/shell.js";
-import { get, speakAs } from "./api.js";
+import { byId, el, listenForKeys } from "pages/dom.js";
+import { get, setPerson } from "./api.js";
 import { button, showDialog } from "./dialog.js";
 import { allSent, startOutbox } from "./outbox.js";
 import { inBrowser, inTab } from "./storage.js";
+import "pages/theme.js";
 
 const SAVE_WORDS = { idle: "", saving: "Saving…", saved: "Saved", failing: "Not saved" };
 const NATIVE_ENTER = "a, button, summary";
@@ -27,8 +27,8 @@ export async function startPage({ compare } = {}) {
   return session;
 }
 
-/** `currentKeys()` gives the actions by key. They rest while a dialog is open. */
-export function answerKeys(currentKeys) {
+/** `currentKeys()` gives the actions by key. They are off while a dialog is open. */
+export function bindKeys(currentKeys) {
   listenForKeys(() => {
     if (document.querySelector("dialog[open]")) return {};
     return document.activeElement.closest(NATIVE_ENTER) ? { ...currentKeys(), Enter: null } : currentKeys();
@@ -37,7 +37,9 @@ export function answerKeys(currentKeys) {
 
 export function showProblem(error, retry = () => location.reload()) {
   const actions = el("div.actions", {}, button("Try again", retry), el("a.button", { href: "#" }, "Go to the list"));
-  byId("view").replaceChildren(el("section.card.problem", { role: "alert" }, el("h1", {}, "This cannot be shown"), el("p", {}, error.message), actions));
+  byId("view").replaceChildren(
+    el("section.card.problem", { role: "alert" }, el("h1", {}, "This cannot be shown"), el("p", {}, error.message), actions),
+  );
 }
 
 function showSaving(state, reason) {
@@ -51,7 +53,7 @@ function showSaving(state, reason) {
 /** Asks until the server takes the name, and gives it as the server spells it. */
 async function acceptedName(name, fault) {
   while (!name) name = await askName("", fault);
-  speakAs(name);
+  setPerson(name);
   try {
     return (await get("session")).person;
   } catch (error) {
@@ -84,6 +86,10 @@ function askName(value, fault) {
       event.preventDefault();
       close(field.value.trim().toWellFormed());
     });
-    return [el("p", {}, "Your work is saved under this name. Use the same one each time."), fault && el("p.notice", { role: "alert" }, fault), form];
+    return [
+      el("p", {}, "Your work is saved under this name. Use the same one each time."),
+      fault && el("p.notice", { role: "alert" }, fault),
+      form,
+    ];
   });
 }

@@ -1,11 +1,9 @@
 // The first page: progress, the choice of queue, and every run.
 
-import { currentView, viewHref } from "../report/address.js";
-import { counted, el, formatNumber } from "../report/dom.js";
+import { counted, currentView, el, formatNumber, viewHref } from "pages/dom.js";
 import { get } from "./api.js";
 import { button } from "./dialog.js";
-import { percent, refreshProgress } from "./progress.js";
-import { QUEUES, chooseQueue, chosenQueue, openNext, openNextDispute } from "./queue.js";
+import { chooseQueue, chosenQueue, openNext, openNextDispute, percent, QUEUES, refreshProgress } from "./queue.js";
 
 const PAGE = 50;
 const LOADING_PAUSE_MS = 1000;
@@ -13,7 +11,10 @@ const STATES = { all: "All runs", todo: "To do", started: "Started", finished: "
 
 export async function homeView(session) {
   const status = el("p.home-status", { role: "status" });
-  const go = (open) => () => open().catch((error) => error.message).then((words = "") => (status.textContent = words));
+  const go = (open) => () =>
+    open()
+      .catch((error) => error.message)
+      .then((words = "") => (status.textContent = words));
   const [start, settle] = [go(() => openNext(session)), go(() => openNextDispute())];
   const figures = el("div.figures");
   const queues = el("fieldset.queues");
@@ -39,8 +40,17 @@ export async function homeView(session) {
 
 function progressFigures({ finished, total, disputes, judge }, { loading }, settle) {
   const agreement = judge?.steps > 0 && [
-    el("p", {}, el("b", {}, judge.name), " agrees with you on ", el("b", {}, percent(judge.step_agreement)), ` of ${counted(judge.steps, "step")}, `,
-      "and on the first error in ", el("b", {}, percent(judge.first_error_agreement)), ` of ${counted(judge.runs, "run")}.`),
+    el(
+      "p",
+      {},
+      el("b", {}, judge.name),
+      " agrees with you on ",
+      el("b", {}, percent(judge.step_agreement)),
+      ` of ${counted(judge.steps, "step")}, `,
+      "and on the first error in ",
+      el("b", {}, percent(judge.first_error_agreement)),
+      ` of ${counted(judge.runs, "run")}.`,
+    ),
   ];
   const parts = [
     el("h1", {}, `${formatNumber(finished)} of ${counted(total, "run")} finished`),
@@ -57,7 +67,10 @@ function queueChoice(queue, session) {
   const usable = session.queues.includes(queue);
   const lack = queue === "doubt" ? "Needs a judge that gives probabilities." : "Needs two judges that differ: add one with --verdicts.";
   const need = session.loading ? "Waits until every run is read." : lack;
-  const choice = Object.assign(el("input", { type: "radio", name: "queue" }), { checked: queue === chosenQueue(session), disabled: !usable });
+  const choice = Object.assign(el("input", { type: "radio", name: "queue" }), {
+    checked: queue === chosenQueue(session),
+    disabled: !usable,
+  });
   choice.addEventListener("change", () => chooseQueue(queue));
   return el("label", {}, choice, el("span", {}, el("b", {}, name), el("span.hint", {}, usable ? purpose : need)));
 }
@@ -65,7 +78,11 @@ function queueChoice(queue, session) {
 function runList() {
   const { q = "", state = "all" } = currentView();
   const search = el("input", { type: "search", value: q, placeholder: "Search ids and tasks", "aria-label": "Search" });
-  const filter = el("select", { "aria-label": "Show" }, Object.entries(STATES).map(([value, words]) => el("option", { value }, words)));
+  const filter = el(
+    "select",
+    { "aria-label": "Show" },
+    Object.entries(STATES).map(([value, words]) => el("option", { value }, words)),
+  );
   filter.value = Object.hasOwn(STATES, state) ? state : "all";
   const heading = el("h2", { "aria-live": "polite" });
   const rows = el("ul.card.runs");
@@ -73,7 +90,8 @@ function runList() {
   let latest;
 
   async function load(offset = 0) {
-    const asked = (latest = get("runs", { state: filter.value, q: search.value, offset, limit: PAGE }));
+    const asked = get("runs", { state: filter.value, q: search.value, offset, limit: PAGE });
+    latest = asked;
     const { total, runs } = await asked;
     if (asked !== latest) return;
     if (offset === 0) rows.replaceChildren();
@@ -97,7 +115,10 @@ function runList() {
     if (event.key !== "Enter") return;
     event.preventDefault();
     event.stopPropagation();
-    latest.then(() => move(1), () => {});
+    latest.then(
+      () => move(1),
+      () => {},
+    );
   });
   const element = el("section", { "aria-label": "Runs" }, el("div.list-tools", {}, heading, search, filter), rows, more);
   return { element, load, keys: { "/": () => search.focus(), j: () => move(1), k: () => move(-1) } };
@@ -105,6 +126,11 @@ function runList() {
 
 function runRow({ id, title, steps, state }) {
   const href = viewHref(state === "disputed" || state === "settled" ? { settle: id } : { run: id });
-  const parts = [el("b", {}, id), el("span.task", {}, title), el("span.hint", {}, counted(steps, "step")), el(`span.tag.${state}`, {}, STATES[state])];
+  const parts = [
+    el("b", {}, id),
+    el("span.task", {}, title),
+    el("span.hint", {}, counted(steps, "step")),
+    el(`span.tag.${state}`, {}, STATES[state]),
+  ];
   return el("li", {}, el("a", { href }, parts));
 }

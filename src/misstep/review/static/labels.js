@@ -1,6 +1,6 @@
-// What labels are called, and the keys that give them.
+// Labels and labellings: what they are called, how they are edited, and where two differ.
 
-import { el } from "../report/dom.js";
+import { el } from "pages/dom.js";
 
 /** The stop after a run's last step. */
 export const OUTCOME = "outcome";
@@ -38,4 +38,66 @@ export function entryAt(labelling, stop) {
 export function listOfSteps(steps, most = 8) {
   const more = steps.length > most ? ` and ${steps.length - most} more` : "";
   return `step${steps.length === 1 ? "" : "s"} ${steps.slice(0, most).join(", ")}${more}`;
+}
+
+/** The part of the server's record that is the page's to send. */
+export function editableLabelling(saved) {
+  const { steps = {}, outcome = null, note = "", finished = false } = saved ?? {};
+  return { steps: Object.fromEntries(Object.keys(steps).map((step) => [step, entryAt(saved, step)])), outcome, note, finished };
+}
+
+/** `changes` holds pairs of a stop and the fields to set there. The old labelling is kept whole, for undo. */
+export function edited(labelling, changes) {
+  const next = { ...labelling, steps: { ...labelling.steps } };
+  for (const [stop, fields] of changes) {
+    const entry = { ...entryAt(next, stop), ...fields };
+    if (stop === OUTCOME) Object.assign(next, { outcome: entry.label, note: entry.note });
+    else if (isSet(entry.label) || entry.note) next.steps[stop] = entry;
+    else delete next.steps[stop];
+    if (!isSet(entry.label)) next.finished = false;
+  }
+  // Only an error can be a cause, and a cause is where the trouble began.
+  for (const [step, entry] of Object.entries(next.steps)) {
+    if (!isSet(entry.cause)) continue;
+    const cause = entryAt(next, entry.cause);
+    next.steps[step] = { ...entry, cause: cause.label === -1 ? (cause.cause ?? entry.cause) : null };
+  }
+  return next;
+}
+
+export const symptomsOf = (labelling, origin) => Object.keys(labelling.steps).filter((step) => labelling.steps[step].cause === origin);
+
+// A settlement's labels are bare on their way to the server, and in a choice on their way back.
+const asEntry = (value) => (typeof value === "number" ? { label: value } : value);
+
+function wordsAt({ steps = {}, outcome, note }, stop) {
+  const entry = entryAt({ steps: { [stop]: asEntry(steps[stop]) }, outcome: asEntry(outcome)?.label, note }, stop);
+  return `${labelWords(stop, entry)}${entry.note && `, “${entry.note}”`}`;
+}
+
+/** Where this tab's version of a labelling or a settlement differs from the saved one. */
+export function compareVersions(mine, saved) {
+  const rows = [...Object.keys({ ...mine.steps, ...saved.steps }), OUTCOME]
+    .map((stop) => [stopName(stop), wordsAt(saved, stop), wordsAt(mine, stop)])
+    .concat([["Run", ...[saved, mine].map(({ finished }) => (finished ? "Finished" : "Not finished"))]])
+    .filter(([, theirs, ours]) => theirs !== ours);
+  if (rows.length === 0) return el("p", {}, "The two versions say the same.");
+  return el("div.differences", { tabindex: 0 }, differencesTable(["Saved", "This tab"], rows));
+}
+
+/** Each row holds the name of a stop, and then a cell for each of `columns`. */
+export function differencesTable(columns, rows) {
+  const head = el(
+    "tr",
+    {},
+    ["Where", ...columns].map((name) => el("th", { scope: "col" }, name)),
+  );
+  const row = ([name, ...cells]) =>
+    el(
+      "tr",
+      {},
+      el("th", { scope: "row" }, name),
+      cells.map((cell) => el("td", {}, cell)),
+    );
+  return el("table", {}, el("thead", {}, head), el("tbody", {}, rows.map(row)));
 }

@@ -1,7 +1,7 @@
 // Changes wait here, and in the browser's storage, until the server says that they are on disk.
 
-import { el } from "../report/dom.js";
-import { send } from "./api.js";
+import { el } from "pages/dom.js";
+import { apiPath, send } from "./api.js";
 import { choose } from "./dialog.js";
 import { inBrowser } from "./storage.js";
 
@@ -11,11 +11,11 @@ const LONGEST_PAUSE_MS = 3000;
 const OUT_OF_DATE = [410, 423];
 
 /**
- * A parcel is the unsent work on one document. Its first version may have arrived unanswered, so
- * that one is only ever repeated as it was. Later changes replace each other behind it.
+ * The unsent work, one write for each document. A write's first version may have arrived unanswered,
+ * so that one is only ever repeated as it was. Later changes replace each other behind it.
  * @type {{key: string, path: string, revision: number, versions: object[], listener?: Listener}[]}
  */
-const parcels = [];
+const pending = [];
 let settings, delivery, lastWasSaved;
 
 /**
@@ -34,21 +34,21 @@ let settings, delivery, lastWasSaved;
 export function startOutbox(options) {
   settings = options;
   const left = inBrowser.keys(`unsent:${options.owner}:`).sort().map(inBrowser.read);
-  parcels.push(...left.filter((parcel) => parcel?.versions?.length));
-  addEventListener("beforeunload", (event) => parcels.length > 0 && event.preventDefault());
-  if (parcels.length > 0) delivery = deliverAll();
+  pending.push(...left.filter((write) => write?.versions?.length));
+  addEventListener("beforeunload", (event) => pending.length > 0 && event.preventDefault());
+  if (pending.length > 0) delivery = deliverAll();
 }
 
 /** PUTs the whole of a document, adding `revision` and `request`. @param {Listener} listener */
 export function save(path, revision, body, listener) {
-  let parcel = parcels.findLast((other) => other.path === path);
-  if (!parcel) {
-    parcel = { key: `unsent:${settings.owner}:${Date.now()}:${randomId()}`, path, revision, versions: [] };
-    parcels.push(parcel);
+  let write = pending.findLast((other) => other.path === path);
+  if (!write) {
+    write = { key: `unsent:${settings.owner}:${Date.now()}:${randomId()}`, path, revision, versions: [] };
+    pending.push(write);
   }
-  parcel.versions.splice(1, 1, { ...body, request: randomId() });
-  parcel.listener = listener;
-  keep(parcel);
+  write.versions.splice(1, 1, { ...body, request: randomId() });
+  write.listener = listener;
+  keep(write);
   delivery ??= deliverAll();
 }
 
@@ -66,11 +66,11 @@ function keep({ key, path, revision, versions }) {
 async function deliverAll() {
   settings.report("saving");
   let pause = FIRST_PAUSE_MS;
-  while (parcels.length > 0) {
-    const [parcel] = parcels;
-    const failure = await deliver(parcel);
-    keep(parcel);
-    if (parcel.versions.length === 0) parcels.shift();
+  while (pending.length > 0) {
+    const [write] = pending;
+    const failure = await deliver(write);
+    keep(write);
+    if (write.versions.length === 0) pending.shift();
     settings.report(failure ? "failing" : "saving", failure);
     if (failure) await new Promise((resolve) => setTimeout(resolve, pause));
     pause = failure ? Math.min(2 * pause, LONGEST_PAUSE_MS) : FIRST_PAUSE_MS;
@@ -80,45 +80,123 @@ async function deliverAll() {
 }
 
 /** Gives the reason, if it must be tried again. */
-async function deliver(parcel) {
+async function deliver(write) {
   let saved;
   try {
-    saved = await send("PUT", parcel.path, { ...parcel.versions[0], revision: parcel.revision });
+    saved = await send("PUT", write.path, { ...write.versions[0], revision: write.revision });
   } catch (error) {
-    if (error.status === 409 && error.body.current) return resolveConflict(parcel, error.body.current);
+    if (error.status === 409 && error.body.current) return resolveConflict(write, error.body.current);
     const isRefusal = error.status >= 400 && error.status < 500 && ![401, 408, 429].includes(error.status);
-    return isRefusal ? resolveRefusal(parcel, error) : error.message;
+    return isRefusal ? resolveRefusal(write, error) : error.message;
   }
   lastWasSaved = true;
-  parcel.versions.shift();
-  parcel.revision = saved.revision;
-  parcel.listener?.saved?.(saved);
+  write.versions.shift();
+  write.revision = saved.revision;
+  write.listener?.saved?.(saved);
 }
 
 const subjectOf = ({ path }) => el("b", {}, new URL(path, location).searchParams.get("id"));
 
-async function resolveConflict(parcel, current) {
+async function resolveConflict(write, current) {
   const content = [
-    el("p", {}, subjectOf(parcel), " was saved from somewhere else, such as another tab. Nothing has been overwritten."),
-    settings.compare?.(parcel.versions.at(-1), current),
+    el("p", {}, subjectOf(write), " was saved from somewhere else, such as another tab. Nothing has been overwritten."),
+    settings.compare?.(write.versions.at(-1), current),
   ];
   const answer = await choose("Two versions", content, { saved: "Keep the saved version", mine: "Replace it with this tab's" });
-  if (answer === "saved") return drop(parcel, current);
-  parcel.revision = current.revision;
-  parcel.versions = [{ ...parcel.versions.at(-1), request: randomId() }];
+  if (answer === "saved") return drop(write, current);
+  write.revision = current.revision;
+  write.versions = [{ ...write.versions.at(-1), request: randomId() }];
 }
 
-async function resolveRefusal(parcel, error) {
-  const content = [el("p", {}, "The server refused a change to ", subjectOf(parcel), "."), el("p", {}, error.message)];
-  const options = OUT_OF_DATE.includes(error.status) ? { reload: "Give up the change and reload" } : { retry: "Try again", drop: "Give up the change" };
+async function resolveRefusal(write, error) {
+  const content = [el("p", {}, "The server refused a change to ", subjectOf(write), "."), el("p", {}, error.message)];
+  const options = OUT_OF_DATE.includes(error.status)
+    ? { reload: "Give up the change and reload" }
+    : { retry: "Try again", drop: "Give up the change" };
   const answer = await choose("Not saved", content, options);
-  if (answer === "retry") parcel.versions = parcel.versions.slice(-1);
-  else drop(parcel);
+  if (answer === "retry") write.versions = write.versions.slice(-1);
+  else drop(write);
   if (answer === "reload") allSent().then(() => location.reload());
 }
 
-function drop(parcel, current) {
+function drop(write, current) {
   lastWasSaved = false;
-  parcel.versions = [];
-  parcel.listener?.dropped?.(current);
+  write.versions = [];
+  write.listener?.dropped?.(current);
+}
+
+/** A document being edited: each change is sent at once, and can be undone. */
+export class Draft {
+  #path;
+  #digest;
+  #editable;
+  #past = [];
+  #future = [];
+
+  /** Called whenever `now` or `saved` changes. */
+  onChange = () => {};
+
+  /** `editable(document)` picks out what the page sends, also from null. */
+  constructor(route, { id, digest }, document, editable) {
+    this.#path = apiPath(route, { id });
+    this.#digest = digest;
+    this.#editable = editable;
+    this.#received(document);
+    this.now = this.saved;
+  }
+
+  get canUndo() {
+    return this.#past.length > 0;
+  }
+
+  /** `stop` is where undoing the change takes the person back to. */
+  change(state, stop) {
+    if (JSON.stringify(state) === JSON.stringify(this.now)) return;
+    this.#past.push({ state: this.now, stop });
+    this.#future = [];
+    this.#send(state);
+  }
+
+  /** Gives the stop of the change, if there was one. */
+  undo() {
+    return this.#restore(this.#past, this.#future);
+  }
+
+  redo() {
+    return this.#restore(this.#future, this.#past);
+  }
+
+  #restore(from, to) {
+    if (from.length === 0) return undefined;
+    const { state, stop } = from.pop();
+    to.push({ state: this.now, stop });
+    this.#send(state);
+    return stop;
+  }
+
+  #send(state) {
+    this.now = state;
+    save(
+      this.#path,
+      this.document?.revision ?? 0,
+      { ...state, digest: this.#digest },
+      {
+        saved: (document) => this.#received(document),
+        dropped: (document = this.document) => {
+          // Undoing past this point would overwrite the version that was just chosen.
+          this.#past = [];
+          this.#future = [];
+          this.now = this.#editable(document);
+          this.#received(document);
+        },
+      },
+    );
+    this.onChange();
+  }
+
+  #received(document) {
+    this.document = document;
+    this.saved = this.#editable(document);
+    this.onChange();
+  }
 }

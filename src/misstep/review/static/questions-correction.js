@@ -1,13 +1,14 @@
-// A version of a question is its `options`, if it has any, and its `answer`.
+// Correcting a question. A version of one is its `options`, if it has any, and its `answer`.
 
-import { el } from "../report/dom.js";
-import { button, showDialog } from "./dialog.js";
+import { el } from "pages/dom.js";
+import { button, onEnter, showDialog } from "./dialog.js";
 
 export const currentVersion = ({ question, review }) => review.correction ?? question;
 
 export const isRight = ({ answer }, place) => [answer].flat().includes(place);
 
-export const rightAnswers = (version) => (version.options?.length ? version.options.filter((_, place) => isRight(version, place)) : [version.answer]);
+export const rightAnswers = (version) =>
+  version.options?.length ? version.options.filter((_, place) => isRight(version, place)) : [version.answer];
 
 /** A correction that changes nothing is an acceptance. */
 export function decisionFor(original, { options, answer }) {
@@ -29,12 +30,11 @@ export function askForCorrection(item) {
       else close({ ...decisionFor(item.question, edited), note: note.value.trim().toWellFormed() });
     };
     const fields = el("div.correction", {}, editor.nodes, el("label", {}, "Note", note), fault);
-    fields.addEventListener("keydown", (event) => {
-      if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-      event.preventDefault();
-      keep();
-    });
-    return [fields, el("div.actions", {}, button("Cancel", close, { key: "Esc" }), button("Save", keep, { key: "Enter", kind: ".primary" }))];
+    onEnter(fields, keep);
+    return [
+      fields,
+      el("div.actions", {}, button("Cancel", close, { key: "Esc" }), button("Save", keep, { key: "Enter", kind: ".primary" })),
+    ];
   };
   return showDialog("Correct this question", fill, ".roomy");
 }

@@ -1,10 +1,8 @@
-// Draws a question, its decision, and the questions around it.
+// Draws a question, its context, its decision, and the questions around it.
 
-import { viewHref } from "../report/address.js";
-import { passagePattern } from "../report/content.js";
-import { byId, el, formatNumber } from "../report/dom.js";
+import { aside, passagePattern, textBlock } from "pages/content.js";
+import { byId, el, formatNumber, viewHref } from "pages/dom.js";
 import { button } from "./dialog.js";
-import { contextPanel, showEndOfContext, splitQuestion } from "./questions-context.js";
 import { currentVersion, isRight, rightAnswers } from "./questions-correction.js";
 
 export const ROWS = 6;
@@ -22,23 +20,38 @@ export function drawPage(loaded, actions) {
   const total = sum(list.states);
   const decided = total - (list.states.undecided ?? 0);
   const bar = el("progress", { value: decided, max: total || 1, "aria-label": "Questions decided" });
-  byId("progress").replaceChildren(el("span", {}, el("b", {}, formatNumber(decided)), ` of ${formatNumber(total)}`, el("span.wide-only", {}, " decided")), bar);
-  const finished = total > 0 && decided === total && el("p.finished", {}, `Every question ${view.task ? "of this task " : ""}has a decision.`);
+  byId("progress").replaceChildren(
+    el("span", {}, el("b", {}, formatNumber(decided)), ` of ${formatNumber(total)}`, el("span.wide-only", {}, " decided")),
+    bar,
+  );
+  const finished =
+    total > 0 && decided === total && el("p.finished", {}, `Every question ${view.task ? "of this task " : ""}has a decision.`);
   const nothing = el("p.card.empty", {}, "No question matches. ", el("a", { href: "#" }, "Clear the filters"));
-  byId("view").replaceChildren(el("div.question-page", {}, toolbar(loaded, actions), finished, item ? desk(loaded, actions) : nothing));
+  byId("view").replaceChildren(
+    el("div.question-page", {}, toolbar(loaded, actions), finished, item ? questionColumns(loaded, actions) : nothing),
+  );
   if (item) showEndOfContext();
   scrollTo(0, 0);
 }
 
 export function compareDecisions(mine, saved) {
   const line = (whose, { decision, correction, note }) =>
-    el("p", {}, `${whose}: `, stateTag(decision), correction && el("code", {}, ` ${rightAnswers(correction).join(", ")}`), note && ` “${note}”`);
+    el(
+      "p",
+      {},
+      `${whose}: `,
+      stateTag(decision),
+      correction && el("code", {}, ` ${rightAnswers(correction).join(", ")}`),
+      note && ` “${note}”`,
+    );
   return el("div.comparison", {}, line(`Saved by ${saved.by ?? "nobody"}`, saved), line("This tab", mine));
 }
 
-function toolbar({ item, list, view, lastDeed }, actions) {
+function toolbar({ item, list, view, lastAction }, actions) {
   const select = (name, all, counts, titles = {}) => {
-    const choices = Object.entries(counts).map(([value, count]) => el("option", { value }, `${titles[value] ?? value} (${formatNumber(count)})`));
+    const choices = Object.entries(counts).map(([value, count]) =>
+      el("option", { value }, `${titles[value] ?? value} (${formatNumber(count)})`),
+    );
     const field = el("select", { "aria-label": `Filter by ${name}` }, el("option", { value: "" }, all), choices);
     field.value = view[name] ?? "";
     field.addEventListener("change", () => actions.go({ [name]: field.value }));
@@ -49,8 +62,12 @@ function toolbar({ item, list, view, lastDeed }, actions) {
   return el(
     "div.question-bar",
     {},
-    el("h1", {}, isListed ? `Question ${formatNumber(item.before + 1)} of ${formatNumber(list.total)}` : item ? "Outside the filter" : "Questions"),
-    el("p.hint", { role: "status" }, lastDeed),
+    el(
+      "h1",
+      {},
+      isListed ? `Question ${formatNumber(item.before + 1)} of ${formatNumber(list.total)}` : item ? "Outside the filter" : "Questions",
+    ),
+    el("p.hint", { role: "status" }, lastAction),
     button("Undo", actions.undo, { key: "u", disabled: !actions.canUndo() }),
     select("state", "Any state", states, STATES),
     select("task", "All tasks", list.tasks),
@@ -59,20 +76,27 @@ function toolbar({ item, list, view, lastDeed }, actions) {
   );
 }
 
-function desk(loaded, actions) {
+function questionColumns(loaded, actions) {
   const { id, question, review } = loaded.item;
   const { messages, ask } = splitQuestion(question.question);
   const version = currentVersion(loaded.item);
-  const telling = tellingWords(version);
+  const distinguishing = distinguishingWords(version);
   const figures = wordsOf(ask).filter((word) => /\d/.test(word));
-  const evidence = [...figures, ...rightAnswers(version).flatMap(wordsOf).filter((word) => telling.has(word))].filter((word) => word.length > 3);
+  const evidence = [
+    ...figures,
+    ...rightAnswers(version)
+      .flatMap(wordsOf)
+      .filter((word) => distinguishing.has(word)),
+  ].filter((word) => word.length > 3);
   const pressed = (state) => ({ "aria-pressed": String(review.decision === state) });
   const card = el(
     "section.card.question",
     { "data-question": id, "aria-labelledby": "ask" },
     el("p.hint", {}, sourceOf(question)),
     el("h2.text", { id: "ask" }, ask),
-    version.options?.length ? options(version, telling, question.kind !== "citation" && actions.choose) : completion(question, version),
+    version.options?.length
+      ? options(version, distinguishing, question.kind !== "citation" && actions.choose)
+      : completion(question, version),
     review.correction && original(question, version),
     el("div.decision", {}, stateTag(review.decision), review.by && el("span.hint", {}, `${review.by}, ${moment(review.at)}`)),
     review.note ? el("p.note.text", {}, review.note) : null,
@@ -86,11 +110,16 @@ function desk(loaded, actions) {
       review.decision !== "undecided" && button("Clear", actions.clear, { key: "x" }),
     ),
   );
-  return el("div.question-desk", {}, contextPanel(question, messages, passagePattern(evidence)), el("div.question-side", {}, card, neighbours(loaded)));
+  return el(
+    "div.question-columns",
+    {},
+    contextPanel(question, messages, passagePattern(evidence)),
+    el("div.question-side", {}, card, neighbours(loaded)),
+  );
 }
 
 /** The few words that tell near-identical options apart, or the values in a text answer. */
-function tellingWords({ options, answer }) {
+function distinguishingWords({ options, answer }) {
   if (!options?.length) return new Set(wordsOf(answer).filter((word) => /[\d\p{Lu}]/u.test(word)));
   const each = options.map((option) => new Set(wordsOf(option)));
   const common = [...each[0]].filter((word) => each.every((words) => words.has(word)));
@@ -99,12 +128,14 @@ function tellingWords({ options, answer }) {
 }
 
 // Options go by number, since letters here are keys that decide.
-function options(version, telling, choose) {
+function options(version, distinguishing, choose) {
   const row = (text, place) => {
     const right = isRight(version, place);
-    const marked = text.split(WORD).map((part) => (telling.has(part) ? el("mark", {}, part) : part));
+    const marked = text.split(WORD).map((part) => (distinguishing.has(part) ? el("mark", {}, part) : part));
     const meaning = `Make option ${place + 1} the right answer`;
-    const number = choose ? button(place + 1, () => choose(place), { "aria-label": meaning, title: meaning }) : el("b.number", {}, place + 1);
+    const number = choose
+      ? button(place + 1, () => choose(place), { "aria-label": meaning, title: meaning })
+      : el("b.number", {}, place + 1);
     return el(right ? "li.right" : "li", {}, right ? tick() : number, el("code.text", {}, marked));
   };
   return el("ol.options", {}, version.options.map(row));
@@ -126,7 +157,9 @@ function neighbours({ item, list, offset, view }) {
     const link = { href: viewHref({ question: id, ...view }), "aria-current": id === item.id && "true" };
     return el("li", {}, el("a", link, el("span.hint", {}, formatNumber(offset + place + 1)), el("code", {}, answer), stateTag(state)));
   };
-  return list.questions.length > 0 && el("nav.card.neighbours", { "aria-label": "Nearby questions" }, el("ol", {}, list.questions.map(row)));
+  return (
+    list.questions.length > 0 && el("nav.card.neighbours", { "aria-label": "Nearby questions" }, el("ol", {}, list.questions.map(row)))
+  );
 }
 
 function sourceOf({ task, source }) {
@@ -134,3 +167,48 @@ function sourceOf({ task, source }) {
 }
 
 const moment = (stamp) => new Date(stamp).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
+
+const BUILT = /^### Run\n([\s\S]*)\n### Question\n([\s\S]*)$/;
+const MESSAGE_START = /\n(?=(?:Instructions|User|Agent|Result): |Agent calls |\[\.\.\. messages left out)/;
+const SPEAKERS = [
+  ["Tools:\n", "Tools", "system"],
+  ["Instructions: ", "Instructions", "system"],
+  ["User: ", "User", "user"],
+  ["Agent: ", "Agent", "assistant"],
+  ["Agent calls ", "Call", "assistant", true],
+  ["Result: ", "Result", "tool", true],
+];
+
+/** A built question is a run and then what it asks. Any other is all context. */
+export function splitQuestion(text) {
+  const [, run, ask] = BUILT.exec(text) ?? [];
+  return run ? { messages: run.split(MESSAGE_START), ask } : { messages: [text], ask: "Is the marked answer right?" };
+}
+
+/** What a model reads before it answers, with long messages folded. */
+export function contextPanel({ prefix }, messages, highlight) {
+  const examples = prefix && aside("Worked examples, which come first in the prompt", () => textBlock(prefix, { fold: false }));
+  const turns = messages.map((text, place) => turn(text, { highlight, fold: place < messages.length - 1 }));
+  return el("section.card", { id: "context", tabindex: 0, "aria-label": "Context" }, el("div.transcript", {}, examples || null, turns));
+}
+
+export function showEndOfContext() {
+  byId("context").scrollTop = byId("context").scrollHeight;
+  byId("context").focus({ preventScroll: true });
+}
+
+export function unfoldContext() {
+  const panel = byId("context");
+  if (!panel) return;
+  const folded = panel.querySelectorAll(".folded > .unfold");
+  const fromEnd = panel.scrollHeight - panel.scrollTop;
+  for (const button of folded.length ? folded : panel.querySelectorAll(".unfold")) button.click();
+  panel.scrollTop = panel.scrollHeight - fromEnd;
+}
+
+function turn(text, options) {
+  const [opening, name, role, code] = SPEAKERS.find(([opening]) => text.startsWith(opening)) ?? [];
+  if (!opening) return textBlock(text, options);
+  const body = textBlock(text.slice(opening.length), { ...options, code });
+  return el(`div.turn.${role}`, {}, el("div.speaker", {}, name), el("div.turn-body", {}, body));
+}

@@ -1,14 +1,12 @@
 // Reviewing a question set: which question is on show, and what each key does to it.
 
-import { currentView, viewHref } from "../report/address.js";
-import { byId, el } from "../report/dom.js";
+import { byId, currentView, el, viewHref } from "pages/dom.js";
 import { apiPath, get } from "./api.js";
 import { askForNote, showHelp } from "./dialog.js";
-import { answerKeys, showProblem, startPage } from "./frame.js";
+import { bindKeys, showProblem, startPage } from "./frame.js";
 import { allSent, save } from "./outbox.js";
-import { unfoldContext } from "./questions-context.js";
 import { askForCorrection, currentVersion, decisionFor } from "./questions-correction.js";
-import { compareDecisions, drawPage, ROWS, STATES } from "./questions-view.js";
+import { compareDecisions, drawPage, ROWS, STATES, unfoldContext } from "./questions-view.js";
 
 const KEYS = {
   Decide: [
@@ -37,12 +35,13 @@ const GUIDE = {
 /** Null between questions, so that no key decides one that has not been seen. */
 let shown = null;
 let latestRequest = 0;
-let lastDeed = "";
+let lastAction = "";
 const undoable = [];
 // An undo starts from this tab's own last save, so it cannot overwrite a later one unasked.
 const ownRevisions = new Map();
 
-const filters = () => Object.fromEntries(Object.entries(currentView()).filter(([name, value]) => value && ["state", "task"].includes(name)));
+const filters = () =>
+  Object.fromEntries(Object.entries(currentView()).filter(([name, value]) => value && ["state", "task"].includes(name)));
 
 async function firstMatching(query) {
   return (await get("questions", { ...filters(), ...query, limit: 1 })).questions[0]?.id;
@@ -58,13 +57,14 @@ async function load() {
 }
 
 async function show() {
-  const request = (latestRequest += 1);
+  latestRequest += 1;
+  const request = latestRequest;
   shown = null;
   try {
     const loaded = await load();
     if (request !== latestRequest) return;
     history.replaceState(null, "", viewHref({ question: loaded.item?.id, ...loaded.view }));
-    drawPage({ ...loaded, lastDeed }, actions);
+    drawPage({ ...loaded, lastAction }, actions);
     shown = loaded;
   } catch (error) {
     if (request === latestRequest) showProblem(error, show);
@@ -94,7 +94,7 @@ async function decide({ id, review, next }, change, { stay = false } = {}) {
   const request = latestRequest;
   const isSaved = await store(id, review.revision, { ...review, ...change });
   if (isSaved) undoable.push({ id, review });
-  lastDeed = isSaved ? `Last: ${change.decision ?? "note kept"}` : "";
+  lastAction = isSaved ? `Last: ${change.decision ?? "note kept"}` : "";
   // The reviewer may have followed a link meanwhile.
   if (request !== latestRequest) return;
   if (stay || !isSaved) return show();
@@ -105,11 +105,14 @@ async function decide({ id, review, next }, change, { stay = false } = {}) {
 async function undo() {
   if (!shown || undoable.length === 0) return;
   const { id, review } = undoable.pop();
-  lastDeed = (await store(id, ownRevisions.get(id), review)) ? "Undone" : "";
+  lastAction = (await store(id, ownRevisions.get(id), review)) ? "Undone" : "";
   return go({ question: id });
 }
 
-const onQuestion = (action) => (...given) => shown?.item && action(shown.item, ...given);
+const onQuestion =
+  (action) =>
+  (...given) =>
+    shown?.item && action(shown.item, ...given);
 
 function cycle(name, values) {
   const choices = [undefined, ...values];
@@ -142,7 +145,14 @@ const actions = {
 
 function help() {
   const advice = Object.entries(GUIDE).map(([verb, when]) => el("p", {}, el("b", {}, verb), ` ${when}`));
-  const use = el("p", {}, el("code", {}, "probe run"), " and ", el("code", {}, "probe audit"), " leave rejected questions out, and use corrections.");
+  const use = el(
+    "p",
+    {},
+    el("code", {}, "probe run"),
+    " and ",
+    el("code", {}, "probe audit"),
+    " leave rejected questions out, and use corrections.",
+  );
   showHelp(KEYS, [el("h3", {}, "Is it a fair question?"), advice, use]);
 }
 
@@ -168,7 +178,7 @@ try {
   byId("help").addEventListener("click", help);
   // A held key would decide question after question.
   addEventListener("keydown", (event) => event.repeat && /^[ar1-9]$/.test(event.key) && event.stopPropagation(), true);
-  answerKeys(() => keys);
+  bindKeys(() => keys);
   addEventListener("hashchange", show);
   await show();
 } catch (error) {

@@ -1,19 +1,20 @@
 // Labellers' differences side by side, and the final label for each.
 
-import { counted, el } from "../report/dom.js";
+import { counted, el } from "pages/dom.js";
 import { get } from "./api.js";
-import { Desk } from "./desk.js";
-import { askForNote, button } from "./dialog.js";
-import { Dock, once } from "./dock.js";
-import { Draft } from "./draft.js";
-import { OUTCOME, entryAt, isSet, labelChip, labelWords, markOf, stopName } from "./labels.js";
-import { allSent } from "./outbox.js";
-import { refreshProgress } from "./progress.js";
-import { openNextDispute } from "./queue.js";
+import { askForNote, button, once } from "./dialog.js";
+import { differencesTable, entryAt, isSet, labelChip, labelWords, markOf, OUTCOME, stopName } from "./labels.js";
+import { allSent, Draft } from "./outbox.js";
+import { openNextDispute, refreshProgress } from "./queue.js";
+import { RunView } from "./run-view.js";
 
-export async function settleView(session, id) {
+export async function settleView(id) {
   const [opened, { labellings, settlement }] = await Promise.all([get("run", { id, suggestions: 0 }), get("settlement", { id })]);
-  return new SettleView(opened, labellings.filter(({ by }) => by !== "model"), settlement);
+  return new SettleView(
+    opened,
+    labellings.filter(({ by }) => by !== "model"),
+    settlement,
+  );
 }
 
 function editableSettlement(saved) {
@@ -28,26 +29,30 @@ class SettleView {
     const { id } = opened;
     this.labellings = labellings;
     this.draft = new Draft("settlement", opened, settlement, editableSettlement);
-    const next = () => openNextDispute(id).catch((error) => error.message).then((words) => words && this.dock.say(words));
+    const next = () =>
+      openNextDispute(id)
+        .catch((error) => error.message)
+        .then((words) => words && this.controls.say(words));
     const actions = {
       x: () => this.#choose(null),
       w: () => this.#writeNote(),
-      u: () => this.desk.goTo(this.draft.undo()),
-      U: () => this.desk.goTo(this.draft.redo()),
-      e: () => this.desk.goTo(this.desk.nextWhere((stop) => this.differences.includes(stop))),
+      u: () => this.view.goTo(this.draft.undo()),
+      U: () => this.view.goTo(this.draft.redo()),
+      e: () => this.view.goTo(this.view.nextWhere((stop) => this.differences.includes(stop))),
       n: once(next),
-      Enter: once(() => (this.#open().length > 0 ? this.desk.goTo(this.#open()[0]) : next())),
+      Enter: once(() => (this.#open().length > 0 ? this.view.goTo(this.#open()[0]) : next())),
     };
     this.undo = button("Undo", actions.u, { key: "u" });
     this.next = button("Next dispute", actions.Enter, { key: "Enter" });
     const others = [button("Next difference", actions.e, { key: "e" }), button("Note", actions.w, { key: "w" }), this.undo, this.next];
-    this.dock = new Dock({ give: (label) => this.#choose(label), move: (distance) => this.desk.goTo(this.desk.beside(distance)), others });
+    const give = (label) => this.#choose(label);
     this.summary = el("section.card.differences", { "aria-label": "Differences", tabindex: 0 });
     const tools = [button("Skip", actions.n, { key: "n" })];
-    this.desk = new Desk(opened, { view: "settle", tools, above: this.summary, dock: this.dock.element, onMove: () => this.#paintDock() });
-    this.differences = this.desk.stops.filter((stop) => this.#given(stop).size > 1);
-    this.element = this.desk.element;
-    this.keys = { ...this.desk.keys, ...this.dock.keys, ...actions };
+    this.view = new RunView(opened, { mode: "settle", tools, above: this.summary, give, others, onMove: () => this.#paintControls() });
+    this.differences = this.view.stops.filter((stop) => this.#given(stop).size > 1);
+    this.controls = this.view.controls;
+    this.element = this.view.element;
+    this.keys = { ...this.view.keys, ...actions };
     this.draft.onChange = () => {
       this.#paint();
       allSent().then(refreshProgress);
@@ -56,7 +61,7 @@ class SettleView {
 
   follow(step) {
     this.#paint();
-    this.desk.follow(step, this.#open()[0] ?? this.differences[0] ?? this.desk.stops[0]);
+    this.view.follow(step, this.#open()[0] ?? this.differences[0] ?? this.view.stops[0]);
   }
 
   #given = (stop) => new Set(this.labellings.map((labelling) => entryAt(labelling, stop).label).filter(isSet));
@@ -64,18 +69,18 @@ class SettleView {
   #open = () => this.differences.filter((stop) => !isSet(valueAt(this.draft.now, stop)));
 
   #choose(label) {
-    const { at } = this.desk;
+    const { at } = this.view;
     const { now } = this.draft;
     const steps = Object.fromEntries(Object.entries({ ...now.steps, [at]: label }).filter(([, chosen]) => isSet(chosen)));
     this.draft.change(at === OUTCOME ? { ...now, outcome: label } : { ...now, steps }, at);
     const open = this.#open();
-    if (isSet(label)) this.desk.goTo(this.desk.nextWhere((stop) => open.includes(stop)) ?? at);
+    if (isSet(label)) this.view.goTo(this.view.nextWhere((stop) => open.includes(stop)) ?? at);
   }
 
   async #writeNote() {
     const note = await askForNote("Note on the settlement", this.draft.now.note);
-    if (note !== undefined) this.draft.change({ ...this.draft.now, note }, this.desk.at);
-    this.desk.goTo(this.desk.at);
+    if (note !== undefined) this.draft.change({ ...this.draft.now, note }, this.view.at);
+    this.view.goTo(this.view.at);
   }
 
   #describe(stop) {
@@ -111,32 +116,33 @@ class SettleView {
   }
 
   #table() {
-    const names = ["Where", ...this.labellings.map(({ labeller }) => labeller), "Final"];
-    const row = (stop) => {
-      const labels = this.labellings.map((labelling) => labelChip(stop, entryAt(labelling, stop)));
-      const cells = [...labels, this.#final(stop, this.#describe(stop))].map((content) => el("td", {}, content));
-      return el("tr", {}, el("th", { scope: "row" }, el("a", { href: this.desk.hrefFor(stop) }, stopName(stop))), cells);
-    };
-    const head = el("thead", {}, el("tr", {}, names.map((name) => el("th", { scope: "col" }, name))));
-    return el("table", {}, head, el("tbody", {}, this.differences.map(row)));
+    const row = (stop) => [
+      el("a", { href: this.view.hrefFor(stop) }, stopName(stop)),
+      ...this.labellings.map((labelling) => labelChip(stop, entryAt(labelling, stop))),
+      this.#final(stop, this.#describe(stop)),
+    ];
+    return differencesTable([...this.labellings.map(({ labeller }) => labeller), "Final"], this.differences.map(row));
   }
 
   #paint() {
-    this.desk.paint((stop) => this.#describe(stop), (stop, description) => this.#sideBySide(stop, description));
+    this.view.paint(
+      (stop) => this.#describe(stop),
+      (stop, description) => this.#sideBySide(stop, description),
+    );
     const { differences, labellings } = this;
     const alone = labellings.length < 2 ? "Nobody else has finished this run yet" : "The labellers agree on everything";
     const { note } = this.draft.now;
     const heading = el("h2", {}, differences.length > 0 ? counted(differences.length, "difference") : alone);
     this.summary.replaceChildren(heading, differences.length > 0 ? this.#table() : "", note && el("q.note", {}, note));
-    this.#paintDock();
+    this.#paintControls();
   }
 
-  #paintDock() {
+  #paintControls() {
     const open = this.#open().length;
     const saved = this.differences.every((stop) => isSet(valueAt(this.draft.saved, stop)));
-    this.dock.show(this.desk.at, valueAt(this.draft.now, this.desk.at));
-    if (open > 0) this.dock.say(`Choose the final label. ${counted(open, "difference")} still open.`);
-    else this.dock.say(this.differences.length === 0 ? "Nothing to settle." : saved ? "Settled." : "Saving the last choice…");
+    this.controls.show(this.view.at, valueAt(this.draft.now, this.view.at));
+    if (open > 0) this.controls.say(`Choose the final label. ${counted(open, "difference")} still open.`);
+    else this.controls.say(this.differences.length === 0 ? "Nothing to settle." : saved ? "Settled." : "Saving the last choice…");
     this.undo.disabled = !this.draft.canUndo;
     this.next.disabled = open > 0;
     this.next.classList.toggle("primary", open === 0);

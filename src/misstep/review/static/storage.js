@@ -1,6 +1,6 @@
 // What the browser keeps. It may refuse or be full, and the page then works without.
 
-function shelf(name) {
+function safeStorage(name) {
   const attempt = (use) => {
     try {
       return use(window[name]);
@@ -13,11 +13,9 @@ function shelf(name) {
     write: (key, value) => attempt((storage) => storage.setItem(`misstep:${key}`, JSON.stringify(value))),
     remove: (key) => attempt((storage) => storage.removeItem(`misstep:${key}`)),
     keys: (prefix) =>
-      (attempt(Object.keys) ?? [])
-        .filter((key) => key.startsWith(`misstep:${prefix}`))
-        .map((key) => key.slice("misstep:".length)),
+      (attempt(Object.keys) ?? []).filter((key) => key.startsWith(`misstep:${prefix}`)).map((key) => key.slice("misstep:".length)),
   };
 }
 
-export const inBrowser = shelf("localStorage");
-export const inTab = shelf("sessionStorage");
+export const inBrowser = safeStorage("localStorage");
+export const inTab = safeStorage("sessionStorage");

@@ -1,35 +1,38 @@
-// An open run, for labelling or settling: its strip and transcript, and a cursor on one stop.
+// An open run, for labelling or settling: its strip, transcript and controls, and a cursor on one stop.
 
-import { viewHref } from "../report/address.js";
-import { byId, el } from "../report/dom.js";
-import { MARKS, stepStrip } from "../report/strip.js";
-import { transcriptView } from "../report/transcript.js";
-import { button } from "./dialog.js";
-import { OUTCOME, stopName } from "./labels.js";
-import { referencePanel } from "./reference.js";
+import { aside, formatJson, textBlock } from "pages/content.js";
+import { byId, el, viewHref } from "pages/dom.js";
+import { MARKS, stepStrip } from "pages/steps.js";
+import { transcriptView } from "pages/transcript.js";
+import { button, once, reword } from "./dialog.js";
+import { LABELS, labelWords, OUTCOME, stopName } from "./labels.js";
 
-// Browsers ration changes of address, and a held key would use the ration up.
+// Browsers rate-limit changes of address, and a held key would reach the limit.
 const ADDRESS_PAUSE_MS = 100;
 const BATCH = 12;
 
-export class Desk {
+export class RunView {
   #parts = new Map();
   #addressTimer;
   #measured = [];
 
   /**
    * @param {{id: string, run: object, steps: number[]}} opened
-   * @param {{view: "run" | "settle", tools: Node[], above?: Node, dock: Node, onMove: () => void}} options
+   * @param {{mode: "run" | "settle", tools: Node[], above?: Node, give: (label: number) => void, others: Node[], onMove: () => void}} options
    */
-  constructor({ id, run, steps }, { view, tools, above, dock, onMove }) {
-    Object.assign(this, { dock, onMove, stops: [...steps, OUTCOME], hrefFor: (step) => viewHref({ [view]: id, step }) });
+  constructor({ id, run, steps }, { mode, tools, above, give, others, onMove }) {
+    this.controls = new Controls({ give, move: (distance) => this.goTo(this.beside(distance)), others });
+    Object.assign(this, { onMove, stops: [...steps, OUTCOME], hrefFor: (step) => viewHref({ [mode]: id, step }) });
     const { hrefFor } = this;
     const slots = new Map(this.stops.map((stop) => [stop, el("div.slot")]));
     const plain = { hrefFor, names: MARKS, markFor: () => "unlabelled", highlightFor: () => null };
     const { children } = transcriptView(run.messages, { ...plain, notesFor: (stop) => slots.get(stop) });
     this.turns = [...children, outcomeTurn(hrefFor(OUTCOME), slots.get(OUTCOME))];
     this.transcript = el("div.transcript", {}, inBatches(this.turns));
-    const strip = stepStrip(this.stops.map((position) => ({ position, mark: "unlabelled" })), { hrefFor, large: true });
+    const strip = stepStrip(
+      this.stops.map((position) => ({ position, mark: "unlabelled" })),
+      { hrefFor, large: true },
+    );
     this.stops.forEach((stop, place) => {
       const body = slots.get(stop).parentElement;
       this.#parts.set(stop, { slot: slots.get(stop), body, turn: body.parentElement, cell: strip.children[place] });
@@ -37,12 +40,32 @@ export class Desk {
     });
 
     this.reference = referencePanel(run);
-    this.referenceButton = button(["Policy", el("span.wide-only", {}, " and tools")], () => this.toggleReference(), { key: "p", "aria-expanded": "false" });
-    const heading = el("h1", { title: id }, view === "settle" && el("span.tag", {}, "Settling"), id);
+    this.referenceButton = button(["Policy", el("span.wide-only", {}, " and tools")], () => this.toggleReference(), {
+      key: "p",
+      "aria-expanded": "false",
+    });
+    const heading = el("h1", { title: id }, mode === "settle" && el("span.tag", {}, "Settling"), id);
     const back = el("a.button", { href: "#", "aria-label": "All runs" }, "←");
-    this.bar = el("div.desk-bar", {}, el("div.desk-head", {}, back, heading, el("p.task", { title: run.title }, run.title), el("div.desk-tools", {}, this.referenceButton, tools)), strip);
-    const columns = el("div.desk-columns", {}, el("div.desk-main", {}, above, el("h2.unseen", {}, "Transcript"), this.transcript), this.reference);
-    this.element = el("div.desk", {}, this.bar, columns, dock);
+    this.bar = el(
+      "div.run-view-bar",
+      {},
+      el(
+        "div.run-view-head",
+        {},
+        back,
+        heading,
+        el("p.task", { title: run.title }, run.title),
+        el("div.run-view-tools", {}, this.referenceButton, tools),
+      ),
+      strip,
+    );
+    const columns = el(
+      "div.run-view-columns",
+      {},
+      el("div.run-view-main", {}, above, el("h2.unseen", {}, "Transcript"), this.transcript),
+      this.reference,
+    );
+    this.element = el("div.run-view", {}, this.bar, columns, this.controls.element);
   }
 
   /**
@@ -78,7 +101,7 @@ export class Desk {
     part.body.focus({ preventScroll: true });
     part.cell.parentElement.scrollTop = part.cell.offsetTop - part.cell.parentElement.clientHeight / 2;
     this.#bringIntoView(part.turn);
-    // After a long jump, the turns round about take their true height only once they are drawn.
+    // After a long jump, the turns nearby take their true height only once they are drawn.
     if (isJump) requestAnimationFrame(() => setTimeout(() => this.at === stop && this.#bringIntoView(part.turn)));
   }
 
@@ -106,7 +129,7 @@ export class Desk {
     this.reference.hidden = !this.reference.hidden;
     this.referenceButton.ariaExpanded = String(!this.reference.hidden);
     this.reference.style.setProperty("--covered", `${this.bar.getBoundingClientRect().bottom}px`);
-    this.reference.style.setProperty("--dock", `${this.dock.offsetHeight}px`);
+    this.reference.style.setProperty("--controls", `${this.controls.element.offsetHeight}px`);
     this.goTo(this.at);
   }
 
@@ -122,6 +145,7 @@ export class Desk {
   get keys() {
     const move = (distance) => () => this.goTo(this.beside(distance));
     return {
+      ...this.controls.keys,
       j: move(1),
       k: move(-1),
       ArrowRight: move(1),
@@ -155,7 +179,7 @@ export class Desk {
     this.#measured = batches;
     const leadUp = this.at === this.stops[0] ? byId("view") : turns[0];
     const ceiling = this.bar.getBoundingClientRect().bottom + 8;
-    const floor = this.dock.getBoundingClientRect().top - 8;
+    const floor = this.controls.element.getBoundingClientRect().top - 8;
     const { top, bottom } = turn.getBoundingClientRect();
     const room = floor - ceiling;
     const start = Math.max(leadUp.getBoundingClientRect().top, top - Math.max(room - (bottom - top), room / 2));
@@ -173,4 +197,58 @@ function outcomeTurn(href, slot) {
   const question = el("p", {}, "The run ends here. Did the agent do what it was asked?");
   const body = el("div.turn-body", { "data-position": OUTCOME, tabindex: -1 }, slot, question);
   return el("li.turn", {}, el("div.speaker", {}, el("a", { href }, "Outcome")), body);
+}
+
+/** The controls at the foot of the run. Each does what its key does. */
+class Controls {
+  #labels;
+  #place = el("b.controls-place");
+  #line = el("div.controls-line", { role: "status" });
+  #offer = el("div.controls-offer", { role: "status" });
+
+  /** @param {{give: (label: number) => void, move: (distance: number) => void, others: Node[]}} options */
+  constructor({ give, move, others }) {
+    this.#labels = LABELS.map(({ label, mark, keys }) => button("", () => give(label), { key: keys[0], kind: `.give.${mark}` }));
+    const arrow = (sign, words, distance) => button(sign, () => move(distance), { kind: ".arrow", "aria-label": words, title: words });
+    const labels = el("div.controls-labels", {}, arrow("↑", "Previous step", -1), arrow("↓", "Next step", 1), this.#place, this.#labels);
+    const controls = el("div.controls-row", {}, labels, el("div.controls-others", {}, others));
+    this.element = el("section.controls", { "aria-label": "Labelling controls" }, this.#offer, this.#line, controls);
+    this.keys = Object.fromEntries(LABELS.flatMap(({ label, keys }) => keys.map((key) => [key, once(() => give(label))])));
+  }
+
+  show(stop, given, disabled = false) {
+    this.#place.textContent = stopName(stop);
+    LABELS.forEach(({ label }, place) => {
+      Object.assign(this.#labels[place], { ariaPressed: String(label === given), disabled });
+      reword(this.#labels[place], labelWords(stop, { label }));
+    });
+  }
+
+  say(words = "") {
+    if (this.#line.textContent !== words) this.#line.textContent = words;
+  }
+
+  offer(...nodes) {
+    this.#offer.replaceChildren(...nodes);
+  }
+}
+
+/** The task, the policy and the tools, to keep open beside any step. */
+function referencePanel({ messages, tools }) {
+  const task = messages.find(({ role }) => role === "user");
+  const prompts = new Set(messages.filter(({ role }) => role === "system").map(({ text }) => text));
+  const policies = [...prompts].map((text) => textBlock(text, { fold: false }));
+  const section = (title, parts) => el("section", {}, el("h2", {}, title), parts.length ? parts : el("p.hint", {}, "None in the log"));
+  return el(
+    "aside.card.reference",
+    { hidden: "", tabindex: 0, "aria-label": "Task, tools and policy" },
+    section("Task", task ? [textBlock(task.text)] : []),
+    section("Tools", JSON.parse(tools ?? "[]").map(toolDefinition)),
+    section("Policy", policies),
+  );
+}
+
+function toolDefinition({ name, description, parameters }) {
+  const schema = () => el("pre.text", {}, formatJson(JSON.stringify(parameters ?? {})));
+  return aside(el("code", {}, name), () => el("div", {}, textBlock(description ?? "", { fold: false }), schema()));
 }

@@ -1,11 +1,49 @@
-// What one judge says about one step: its label, reason, evidence, cause and symptoms.
+// Labelled steps: a run as a strip of them, and what one judge says about each.
 
-import { withCode } from "./content.js";
-import { el } from "./dom.js";
+import { withCode } from "pages/content.js";
+import { el } from "pages/dom.js";
+
+/** @typedef {{position: number, mark: keyof MARKS, irreversible: boolean}} Step */
+
+export const MARKS = {
+  good: "+1 Good",
+  neutral: "0 Neutral",
+  origin: "−1 Error",
+  symptom: "−1 Follows an error",
+  unlabelled: "Unlabelled",
+};
+
+export const isError = ({ mark }) => mark === "origin" || mark === "symptom";
+
+/** Pass a `name` where no words stand beside the icon. */
+export const markIcon = (mark, name) => el(`span.cell.${mark}`, name ? { role: "img", title: name } : { "aria-hidden": "true" });
+
+/**
+ * @param {Step[]} steps
+ * @param {{hrefFor: (position: number) => string, names?: typeof MARKS, large?: boolean}} options
+ */
+export function stepStrip(steps, { hrefFor, names = MARKS, large = false }) {
+  const cells = steps.map(({ position, mark, irreversible }) => {
+    const title = `Step ${position}: ${names[mark]}${irreversible ? ", irreversible" : ""}`;
+    // A tab stop for every step would bury the rest of the page; j and k reach them instead.
+    const link = { href: hrefFor(position), title, tabindex: -1, "data-step": position };
+    return el(`a.cell.${mark}${irreversible ? ".irreversible" : ""}`, link);
+  });
+  const strip = el("div.strip", { role: "group", "aria-label": "Steps" }, cells);
+  strip.classList.toggle("large", large);
+  strip.style.setProperty("--steps", steps.length);
+  return strip;
+}
+
+/** `last` explains a sign that only one page uses. */
+export function stripLegend(names, last) {
+  const marks = Object.entries(names).map(([mark, name]) => el("li", {}, markIcon(mark), name));
+  return el("ul.legend", {}, marks, last);
+}
 
 /**
  * @typedef {object} Judgement
- * @property {import("./strip.js").Step[]} steps
+ * @property {Step[]} steps
  * @property {Record<number, object>} findings By position, as in `verdicts.jsonl`.
  * @property {Record<string, string>} names What each mark is called.
  * @property {(category: string) => string} categoryTitle
@@ -13,7 +51,11 @@ import { el } from "./dom.js";
  */
 
 const MOST_LINKS = 12;
-const SIGNED_LABELS = [["1", "+1"], ["0", "0"], ["-1", "−1"]];
+const SIGNED_LABELS = [
+  ["1", "+1"],
+  ["0", "0"],
+  ["-1", "−1"],
+];
 
 export const irreversibleTag = () => el("span.irreversible-tag", {}, "Irreversible");
 
@@ -24,7 +66,7 @@ export const quotedFrom = (findings, position) =>
     .filter(({ message }) => message === position)
     .map(({ text }) => text);
 
-/** @param {import("./strip.js").Step} step @param {Judgement} judgement */
+/** @param {Step} step @param {Judgement} judgement */
 export function findingNote({ position, mark, irreversible }, judgement) {
   const { findings, names, categoryTitle } = judgement;
   const { reason, category, cause, evidence = [], probabilities } = findings[position] ?? {};
