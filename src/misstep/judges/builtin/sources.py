@@ -148,7 +148,8 @@ class _Passage:
 
     @cached_property
     def unspaced(self) -> str:
-        return self.folded.replace(" ", "")
+        # Faster than `str.replace`.
+        return self.folded.encode().translate(None, b" ").decode()
 
     @cached_property
     def numbers(self) -> list[float]:

@@ -97,6 +97,9 @@ def marked_answer(said: str) -> str | None:
     start = said.rfind("<answer>")
     if start >= 0:
         return said[start + len("<answer>") :].partition("</answer>")[0].strip()
+    # Most replies have neither word, and these tests are much faster than the pattern.
+    if "answer" not in (lowered := said.casefold()) and "boxed" not in lowered:
+        return None
     *_, mark = None, *_ANSWER_MARK.finditer(said)
     if mark is None:
         return None

@@ -21,7 +21,7 @@ _ERROR_FRAME = word_set("error status message reason code detail success ok")
 _IRREGULAR = {"send": "sent", "pay": "paid", "buy": "bought", "sell": "sold", "write": "wr"}
 
 
-def false_success(step: Step, history: History) -> Remark | None:
+def check(step: Step, history: History) -> Remark | None:
     if not history.failures or not (said := _told_to_user(step)) or admits_trouble(said):
         return None
     hidden = [one for one in reversed(history.failures.values()) if not _relays(said, one)]

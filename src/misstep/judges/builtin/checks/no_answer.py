@@ -44,7 +44,7 @@ _ABOUT_THE_SEARCH = re.compile(
 _STATES_A_FACT = re.compile(r"\d|(?<=[\w,] )[*\"“]{0,2}[A-Z]\w|\b(?:[Yy]es|[Nn]o|[Nn]one)\b")
 
 
-def no_answer(step: Step, history: History) -> Remark | None:
+def check(step: Step, history: History) -> Remark | None:
     if not step.is_last or any(ends_the_run(call.name) for call in step.calls):
         return None
     return _ends_on_calls(step, history) if step.calls else _ends_on_words(step, history)

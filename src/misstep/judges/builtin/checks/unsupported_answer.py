@@ -27,9 +27,10 @@ _HOTTEST = 130
 _TERM = re.compile(r"\d[\d,]{0,20}(?:\.\d{1,9})?(?![\w:])|\w+")
 _LONG_NAME = re.compile(r"\b[A-Z][a-z]+(?: [A-Z][a-z]+){2,}")
 _GLOSSED = re.compile(r"\b((?:[A-Z][\w.&]{0,30} ){1,4})\(([A-Z]{2,6})\)")
+# The opening look-ahead is only for speed: it holds each keyword's first letter.
 _REFERENCE = re.compile(
-    r"\b(?i:number|code|id|reference|confirmation|ticket|tracking)(?: is|:)? [*`#\"']{0,4}"
-    r"((?=[\w-]{0,30}\d)[A-Z0-9][\w-]{4,40})"
+    r"(?i:(?=[cinrt])\b(?:number|code|id|reference|confirmation|ticket|tracking))"
+    r"(?: is|:)? [*`#\"']{0,4}((?=[\w-]{0,30}\d)[A-Z0-9][\w-]{4,40})"
 )
 _EXAMPLE = re.compile(r"e\.g\.|\b(?:example|such as|looks? like|format)\b", re.IGNORECASE)
 _WORKING = re.compile(
@@ -45,7 +46,7 @@ _RESPELT = word_set(
 )
 
 
-def unsupported_answer(step: Step, history: History) -> Remark | None:
+def check(step: Step, history: History) -> Remark | None:
     # With nothing retrieved, the agent answers from what it knows, which no log can check.
     if not step.is_reply or not history.last_result or history.sources.has_gaps:
         return None
