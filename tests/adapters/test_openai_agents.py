@@ -81,7 +81,7 @@ def test_one_bad_call_stops_its_whole_step_and_nobody_is_asked_to_approve_it():
     agent, shop = shop_agent(step, needs_approval=True)
     assert not run(agent).interruptions
     assert not shop.ran
-    assert all(text.startswith("[Guard blocked: ") for text in results_read(agent))
+    assert [text.startswith("[Guard blocked: ") for text in results_read(agent)] == [True, True]
 
 
 def test_the_judge_sees_the_prompt_the_session_the_results_and_the_tools_once_a_step():

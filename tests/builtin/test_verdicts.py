@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from misstep.judges.base import JudgeOptions
@@ -153,6 +153,8 @@ MESSAGES = st.one_of(
 )
 
 
+# Random text seldom makes a fault, so one run is sure to have a cause and quotes.
+@example([user("Pay it."), call("pay", {"id": "P-4410"}), result("Paid.")], "P-4410 is paid.", True)
 @given(st.lists(MESSAGES, max_size=10), TEXTS, st.booleans())
 def test_any_text_gets_a_whole_verdict_with_verbatim_quotes(messages, last, has_tools):
     tools = [tool("pay", {"properties": {"id": {"type": "string"}}})] if has_tools else []

@@ -102,6 +102,8 @@ def test_a_held_call_never_ran_for_the_guard_or_for_grade():
     [verdict] = misstep.grade([[*past, say("It awaits approval.")]])
     assert verdict.first_error is None
     assert not any(finding.irreversible for finding in verdict.steps.values())
+    [ran] = misstep.grade([[ASK, step, result("Done."), say("It is refunded.")]])
+    assert ran.steps[1].irreversible
 
 
 def _anthropic(order):
@@ -211,7 +213,7 @@ OTHERS = [
 )
 def test_what_a_guard_remembers_never_changes_its_answer(script):
     messages = [ASK]
-    for message, taken_back in script:
+    for message, taken_back in [*script, (STEPS[0], 0)]:
         if message["role"] == "assistant":
             proposed = [*messages, message]
             assert GUARD.check(proposed) == misstep.Guard(TOOLS).check(proposed)

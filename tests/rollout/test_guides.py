@@ -28,6 +28,7 @@ def test_the_tutorial():
     assert len(runs) == 48
     assert len({run["task_id"] for run in read_jsonl("best.jsonl")}) == 12
     searched = read_jsonl("searched/rollouts.jsonl")
+    assert len(searched) == 12
     assert all(run["meta"]["misstep_rollout"]["search"]["steps"] for run in searched)
 
 

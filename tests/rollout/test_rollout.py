@@ -53,7 +53,8 @@ def test_functions_become_tools_and_bad_calls_become_error_results():
     assert tools["refund"]["function"]["parameters"]["properties"] == {
         "order_id": {"type": "string", "description": "As on the receipt."}
     }
-    assert all(tool.keys() == {"type", "function"} for tool in server.requests[0].body["tools"])
+    sent = server.requests[0].body["tools"]
+    assert [tool.keys() for tool in sent] == [{"type", "function"}] * len(tools)
 
 
 def test_the_step_limit_ends_a_rollout_and_other_settings_set_it_aside():

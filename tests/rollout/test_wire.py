@@ -44,4 +44,7 @@ def test_compatible_servers_get_reasoning_and_signatures_back_and_no_key_is_stor
     assert step["reasoning_content"] == message["reasoning_content"]
     assert step["tool_calls"][0]["extra_content"] == signature
     assert step["tool_calls"][0]["id"] == answer["tool_call_id"] != ""
-    assert not any(key.encode() in f.read_bytes() for f in Path("out").rglob("*") if f.is_file())
+    assert key in server.requests[-1].headers["authorization"]
+    stored = [file for file in Path("out").rglob("*") if file.is_file()]
+    assert Path("out/rollouts.jsonl") in stored
+    assert not any(key.encode() in file.read_bytes() for file in stored)
