@@ -21,7 +21,7 @@ from misstep.core.concurrency import work_through
 from misstep.models.local import Checkpoint, libraries
 from misstep.models.meter import Meter
 from misstep.probes.completion import Prompt, load_completer
-from misstep.probes.completion.base import common_length, room_for_prompt, without_middle
+from misstep.probes.completion.base import common_length, prompt_budget, without_middle
 from misstep.probes.loading import load_questions
 
 ACTION, CHOICE = "env_setup/action", "env_setup/error"
@@ -46,9 +46,7 @@ class Race:
     def fitted(self, question):
         whole = self.tokenizer(question.text).input_ids
         # A few tokens are spare, as the text around the cut may be split anew.
-        kept = without_middle(
-            whole, room_for_prompt(self.checkpoint.window, question.max_tokens + 8)
-        )
+        kept = without_middle(whole, prompt_budget(self.checkpoint.window, question.max_tokens + 8))
         return question if kept == whole else replace(question, text=self.tokenizer.decode(kept))
 
     def describe(self, questions):
@@ -220,7 +218,7 @@ def main():
         print("lm-evaluation-harness is skipped: install lm_eval, and put it on PYTHONPATH")
 
     def sample(task, limit):
-        return list(map(race.fitted, load_questions(options.data, [task], limit)))
+        return list(map(race.fitted, load_questions(options.data, [task]).limited(limit)))
 
     misses = 0
     for task, limit in ((ACTION, options.action), (CHOICE, options.choice)):

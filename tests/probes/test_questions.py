@@ -80,7 +80,7 @@ def test_a_placeholder_inside_a_row_is_left_alone():
 
 def test_repeated_ids_are_told_apart_and_samples_are_nested():
     write_task(ROOT, "env_setup/action", [{"uuid": "x#2"}, *[{"uuid": "x"}] * 19])
-    few, more, whole = ({q.id for q in load_questions(ROOT, limit=n)} for n in (3, 9, None))
+    few, more, whole = ({q.id for q in load_questions(ROOT).limited(n)} for n in (3, 9, None))
     assert (len(few), len(more), len(whole)) == (3, 9, 20)
     assert few < more
 

@@ -13,7 +13,7 @@ from safetensors.torch import load_file
 
 import misstep
 from misstep.core.errors import MisstepError
-from misstep.training.reward.fitting import Fitting
+from misstep.training.reward.trainer import Trainer
 from tests.support import say, user, write_jsonl
 from tests.train.support import chances, refund, refunds, run_train, trained
 
@@ -65,15 +65,15 @@ def test_a_killed_run_resumes_to_the_same_weights(runs, bases):
 
 
 def interrupt(monkeypatch, *arguments):
-    save = Fitting.save
+    save = Trainer.save
 
-    def save_and_stop(fitting, path):
-        save(fitting, path)
-        if len(fitting.losses) == 3:
+    def save_and_stop(trainer, path):
+        save(trainer, path)
+        if len(trainer.losses) == 3:
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(Fitting, "save", save_and_stop)
+        patch.setattr(Trainer, "save", save_and_stop)
         assert run_train(*arguments, "--save-every", 0).exit_code == 130
 
 
@@ -96,13 +96,13 @@ def test_lora_resumes_and_is_merged(kind, runs, bases, monkeypatch):
 
 
 def test_no_room_for_the_model_is_named_and_keeps_the_training(runs, quick, monkeypatch):
-    save, limits = Fitting.save, resource.getrlimit(resource.RLIMIT_FSIZE)
+    save, limits = Trainer.save, resource.getrlimit(resource.RLIMIT_FSIZE)
 
-    def save_and_fill_the_disk(fitting, path):
-        save(fitting, path)
+    def save_and_fill_the_disk(trainer, path):
+        save(trainer, path)
         resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, limits[1]))
 
-    monkeypatch.setattr(Fitting, "save", save_and_fill_the_disk)
+    monkeypatch.setattr(Trainer, "save", save_and_fill_the_disk)
     try:
         with pytest.raises(MisstepError, match="cannot write the model"):
             trained(runs, *quick)

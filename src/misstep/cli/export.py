@@ -74,6 +74,5 @@ def export(
         print(f"Runs used: {summary.runs:,}. Neutral steps: {summary.neutral}. Rows by: {makers}.")
     for note in summary.notes:
         tell(f"note: {note}")
-    lost = summary.left_out
-    is_partial = skips.count or lost.unscored_runs or lost.mismatched_runs or lost.repeated_runs
+    is_partial = skips.count or summary.left_out.is_incomplete
     raise typer.Exit(Exit.INCOMPLETE if is_partial else Exit.DONE)

@@ -1,3 +1,5 @@
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -8,14 +10,11 @@ from typer import Argument, Option
 from misstep.cli import flags
 from misstep.cli.output import Exit, print_json, spare_inputs, tell
 from misstep.cli.ray_flags import RAY_OPTIONS
-from misstep.core.errors import MisstepError
 from misstep.judges.base import DEFAULT_CONCURRENCY, JudgeOptions
 
 if TYPE_CHECKING:
     from misstep.grading.executors.ray.spread import Cluster
     from misstep.models.meter import Meter
-    from misstep.probes.build.distractors import Degrader
-    from misstep.probes.completion import Completer
     from misstep.probes.folder import ProbeFolder
 
 
@@ -86,9 +85,9 @@ def run(
     from misstep.probes.completion import load_completer
     from misstep.probes.folder import OUTPUTS, ProbeFolder, in_training_order
     from misstep.probes.loading import load_questions
-    from misstep.probes.report import probe_notes, probe_tables, write_probe_page
+    from misstep.probes.report import probe_notes, probe_tables
     from misstep.probes.results import as_document
-    from misstep.probes.scoring import Exam
+    from misstep.probes.scoring import Suite
 
     meter = Meter(max_cost)
     checkpoints = in_training_order(model, step or ())
@@ -96,15 +95,14 @@ def run(
     questions = load_questions(
         data, task or (), on_skip=Skips(), long_context=long_context, accepted_only=accepted_only
     )
-    exam = Exam(questions, mode.value, limit)
-    with ProbeFolder.locked(out, exam, checkpoints, options) as folder, cluster.joined():
+    suite = Suite(questions, mode.value, limit)
+    with ProbeFolder.locked(out, suite, checkpoints, options) as folder, cluster.joined():
         for checkpoint, completer in zip(checkpoints, models, strict=True):
             asked = cluster.completer(completer, checkpoint.spec, options, meter, concurrency)
-            folder.begin(asked, fresh=fresh)
-            _ask(folder, checkpoint.spec, asked, meter, concurrency)
-            folder.score(checkpoint)
-            if report:
-                write_probe_page(out / REPORT, folder.results)
+            progress = _progress(folder, checkpoint.spec, meter)
+            folder.probe(
+                checkpoint, asked, progress, concurrency=concurrency, fresh=fresh, report=report
+            )
     if json:
         print_json(as_document(folder.results))
     else:
@@ -115,17 +113,14 @@ def run(
     raise typer.Exit(Exit.DONE if all(r.complete for r in folder.results) else Exit.INCOMPLETE)
 
 
-def _ask(
-    folder: "ProbeFolder", name: str, model: "Completer", meter: "Meter", concurrency: int | None
-) -> None:
-    import asyncio
-
+@contextmanager
+def _progress(folder: "ProbeFolder", name: str, meter: "Meter") -> Iterator[Callable[[bool], None]]:
     from misstep.cli.progress import watched
 
     total, done = folder.counts()
     tell(f"{name}: {total:,} questions" + f", {done:,} already answered" * bool(done))
     with watched(folder, meter, "answers") as advance:
-        asyncio.run(folder.ask_the_rest(model, concurrency, advance))
+        yield advance
 
 
 @app.command()
@@ -190,18 +185,19 @@ def build(
 
     `misstep review DIR` checks them. A rebuild keeps the decisions about unchanged questions.
     """
+    from misstep.cli.progress import usage_text
     from misstep.cli.reading import Skips, announced, open_inputs
     from misstep.masking import Masker
     from misstep.models.meter import Meter
     from misstep.pages.tables import print_tables
-    from misstep.probes.build import Builder, build_table, review_notes, run_notes
+    from misstep.probes import build as building
     from misstep.probes.build.rollouts import sort_runs
     from misstep.probes.reviews import Reviews
-    from misstep.probes.stored import QUESTIONS_FILE, write_questions
+    from misstep.probes.stored import QUESTIONS_FILE
     from misstep.readers.predictions import only_one, read_judges
 
     meter = Meter(max_cost)
-    degrader = _degrader(judge, options, meter, concurrency) if judge else None
+    degrader = building.load_degrader(judge, options, meter, concurrency) if judge else None
     # A broken review must stop the build before it costs anything.
     reviews = Reviews(out / QUESTIONS_FILE)
     skips = Skips()
@@ -210,50 +206,19 @@ def build(
     labelled = only_one(judges).verdicts if judges else None
     masked = map(Masker(options.mask).run, announced(reading))
     runs = sort_runs(masked, labelled, options, accept_unknown=assume_success)
-    tell("\n".join(run_notes(runs, accepted_unknown=assume_success)))
-    if not runs.successes:
-        raise MisstepError("no run is known to be successful, so there is nothing to ask about")
-
-    kinds = Builder(seed, prompt_tokens, limit, degrader).build(runs.successes)
-    unfinished = _report_model(degrader, meter) if degrader else False
-    if too_long := sum(each.too_long for each in kinds):
-        tell(f"note: questions whose evidence did not fit --prompt-tokens: {too_long:,}")
-    questions = [question for each in kinds for question in each.questions]
-    if not questions:
-        raise MisstepError(
-            "these runs give no question with one clear answer; add runs of more tasks, "
-            "with tool calls or short final answers"
-        )
-    write_questions(out / QUESTIONS_FILE, questions)
-    print_tables([build_table(kinds)])
-    print(f"Questions: {out / QUESTIONS_FILE}")
-    for note in review_notes(reviews, questions):
+    tell("\n".join(building.run_notes(runs, accepted_unknown=assume_success)))
+    tasks = building.Builder(seed, prompt_tokens, limit, degrader).build(runs.successes)
+    if degrader:
+        tell(f"Used {usage_text(meter)}.")
+    for note in building.dropped_notes(tasks, degrader):
         tell(note)
+    building.save_questions(out / QUESTIONS_FILE, tasks)
+    print_tables([building.build_table(tasks)])
+    print(f"Questions: {out / QUESTIONS_FILE}")
+    for note in building.review_notes(reviews, tasks):
+        tell(note)
+    unfinished = degrader and degrader.first_failure is not None
     raise typer.Exit(Exit.INCOMPLETE if skips.count or reading.skipped or unfinished else Exit.DONE)
-
-
-def _degrader(spec: str, options: JudgeOptions, meter: "Meter", concurrency: int) -> "Degrader":
-    from misstep.judges.llm.client import chat_client
-    from misstep.probes.build.distractors import Degrader
-
-    if not spec.startswith(("openai:", "anthropic:", "hf:")):
-        raise MisstepError(
-            f"--judge {spec}: writing distractors takes a chat model, as in openai:MODEL, "
-            "anthropic:MODEL or hf:NAME_OR_PATH; leave it out to use none"
-        )
-    return Degrader(chat_client(spec, options, meter), concurrency)
-
-
-def _report_model(degrader: "Degrader", meter: "Meter") -> bool:
-    """Returns whether running again could give more questions."""
-    from misstep.cli.progress import usage_text
-
-    tell(f"Used {usage_text(meter)}.")
-    for reason, count in degrader.dropped.items():
-        tell(f"questions dropped because {reason}: {count:,}")
-    if degrader.first_failure:
-        tell(f"The first failure: {degrader.first_failure}")
-    return degrader.first_failure is not None
 
 
 @app.command()

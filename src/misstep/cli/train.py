@@ -1,4 +1,3 @@
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -7,7 +6,6 @@ from typer import Option
 
 from misstep.cli import flags
 from misstep.cli.output import Exit, print_json, tell
-from misstep.core.errors import MisstepError
 
 
 @flags.with_flags(masking=flags.MASKING)
@@ -70,8 +68,6 @@ def train(
     from misstep.training.reward.examples import labelled_runs
     from misstep.training.reward.report import training_notes, training_tables
 
-    if os.environ.get("WORLD_SIZE", "1") != "1":
-        raise MisstepError("training uses one device: run it without a distributed launcher")
     job = Job(
         inputs=[Path(given).name for given in (*inputs, *(labels or ()), verdicts) if given],
         checkpoint=Checkpoint(model, trust_remote_code=bool(trust_remote_code), device=device),

@@ -21,12 +21,6 @@ _ISSUE = {"ISSUE": "issue_statement", **_CHOICES}
 _SEARCH = {"QUERY": "query", "TRAJ": "trajectory"}
 _CITATION = {"ARTICLE": "article", "WEB_PAGE": "url_content", **_CHOICES}
 
-MODELS = ("Qwen3-1.7B", "Qwen3-8B", "DeepSeek-V3.1", "Kimi K2")
-_ROUGE_1 = {
-    "deepresearch/summ_ans_en": (46.03, 48.41, 65.51, 63.98),
-    "deepresearch/summ_ans_zh": (42.26, 54.66, 64.47, 69.15),
-}
-
 
 @dataclass(frozen=True)
 class Task:
@@ -53,10 +47,15 @@ class Task:
     def prompt_file(self, name: str | None = None) -> str:
         return f"code/prompts/{(name or self.name).replace('/', '_')}_{self.shots}shot.txt"
 
+    def find(self, root: Path, file: Callable[[str | None], str]) -> Path | None:
+        """Its `data_file` or `prompt_file` in a copy of APTBench, which may use the former name."""
+        paths = (root / file(name) for name in (self.name, self.former_name))
+        return next((path for path in paths if path.is_file()), None)
 
-def _bilingual(name: str, skill: str, fields: dict[str, str], **traits: object) -> list[Task]:
+
+def _bilingual(name: str, skill: str, fields: dict[str, str], **traits: Any) -> list[Task]:
     return [
-        Task(f"deepresearch/{name}_{language}", skill, fields, **traits)  # type: ignore[arg-type]
+        Task(f"deepresearch/{name}_{language}", skill, fields, **traits)
         for language in ("en", "zh")
     ]
 
@@ -93,6 +92,17 @@ _TASKS = [
     ),
 ]
 TASKS = {task.name: task for task in _TASKS}
+SCENARIOS = {
+    scenario: [name for name, task in TASKS.items() if task.scenario == scenario]
+    for scenario in (SOFTWARE, RESEARCH)
+}
+
+# Four base models in tables 2 and 3 of the paper, arXiv 2510.24397.
+MODELS = ("Qwen3-1.7B", "Qwen3-8B", "DeepSeek-V3.1", "Kimi K2")
+_ROUGE_1 = {
+    "deepresearch/summ_ans_en": (46.03, 48.41, 65.51, 63.98),
+    "deepresearch/summ_ans_zh": (42.26, 54.66, 64.47, 69.15),
+}
 
 _SCORES = {
     "env_setup/plan": (35.47, 76.43, 90.16, 83.98),
@@ -120,15 +130,11 @@ def published(task: str, *, rouge: bool = False) -> dict[str, float]:
     return {model: round(figure / 100, 4) for model, figure in zip(MODELS, figures, strict=True)}
 
 
-def data_file(root: Path, task: Task) -> Path | None:
-    return _existing(root, task, task.data_file)
-
-
 class Template:
     """A task's prompt file, which turns its rows into questions."""
 
     def __init__(self, root: Path, task: Task) -> None:
-        path = _existing(root, task, task.prompt_file) or root / task.prompt_file()
+        path = task.find(root, task.prompt_file) or root / task.prompt_file()
         try:
             text = read_text(path)
         except (OSError, UnicodeError) as error:
@@ -163,11 +169,6 @@ class Template:
             # A prompt opens with the query, issue or repository that its row was made from.
             group=_text(row, task.fields[self._slots[0][0]]),
         )
-
-
-def _existing(root: Path, task: Task, file: Callable[[str | None], str]) -> Path | None:
-    paths = (root / file(name) for name in (task.name, task.former_name))
-    return next((path for path in paths if path.is_file()), None)
 
 
 def _text(row: dict[str, Any], field: str) -> str:

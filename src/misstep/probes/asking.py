@@ -18,10 +18,10 @@ _ASKING_VERSION = ("c8da80176deebe33", "8d7c9361c766df25")
 """Part of every stored reply's key, so users pay for all their replies again when it changes.
 
 Change it only if the same question would get another reply: if generation stops elsewhere, or
-options are rotated otherwise. Any new value will do. This is the one that the first release stored.
+options are rotated otherwise. Any new value will do. This is the one that release 0.1.0 stored.
 """
 
-ANSWERS_FORMAT = 1
+_ANSWERS_FORMAT = 1
 
 
 class Reply(Struct, kw_only=True, omit_defaults=True):
@@ -71,7 +71,7 @@ def reply_key(question: Question, wanted: Mode) -> str:
 async def ask(model: Completer, question: Question, mode: Mode) -> Reply:
     try:
         if mode_for(question, mode) == "likelihood":
-            return await _weigh_options(model, question)
+            return await _option_likelihoods(model, question)
         prompt = Prompt(question.text, question.shared)
         done = await model.complete(prompt, question.max_tokens, question.rule.decided)
     except UnscoredError as error:
@@ -79,17 +79,17 @@ async def ask(model: Completer, question: Question, mode: Mode) -> Reply:
     return Reply(output=done.text, prompt_tokens=done.prompt_tokens, shortened=done.shortened)
 
 
-async def _weigh_options(model: Completer, question: Question) -> Reply:
+async def _option_likelihoods(model: Completer, question: Question) -> Reply:
     count, rotations, shortened = len(question.spans), [], False
     for shift in range(count):
-        turned = question.reordered([(place + shift) % count for place in range(count)])
-        found = await model.likelihoods(Prompt(turned.text, turned.shared), list(turned.letters))
-        rotations.append(_shares(found.logprobs))
+        rotated = question.reordered([(place + shift) % count for place in range(count)])
+        found = await model.likelihoods(Prompt(rotated.text, rotated.shared), list(rotated.letters))
+        rotations.append(_softmax(found.logprobs))
         shortened |= found.shortened
     return Reply(rotations=rotations, prompt_tokens=found.prompt_tokens, shortened=shortened)
 
 
-def _shares(logprobs: list[float | None]) -> list[float]:
+def _softmax(logprobs: list[float | None]) -> list[float]:
     known = [each for each in logprobs if each is not None]
     if not known:
         raise UnscoredError("no option's letter is among the tokens that the server lists")
@@ -99,9 +99,9 @@ def _shares(logprobs: list[float | None]) -> list[float]:
     return [weight / sum(weights) for weight in weights]
 
 
-def mark(model: str, question: Question, reply: Reply) -> Answer:
+def score_reply(model: str, question: Question, reply: Reply) -> Answer:
     answer = Answer(
-        format=ANSWERS_FORMAT,
+        format=_ANSWERS_FORMAT,
         model=model,
         task=question.task,
         id=question.id,
@@ -113,7 +113,7 @@ def mark(model: str, question: Question, reply: Reply) -> Answer:
         shortened=reply.shortened,
     )
     if reply.rotations:
-        _mark_likelihoods(answer, question, reply.rotations)
+        _score_likelihoods(answer, question, reply.rotations)
     elif reply.output:
         answer.given = question.rule.extract(reply.output)
         answer.score = float(is_right(question.kind, answer.given, question.answer))
@@ -122,7 +122,7 @@ def mark(model: str, question: Question, reply: Reply) -> Answer:
     return answer
 
 
-def _mark_likelihoods(answer: Answer, question: Question, rotations: list[list[float]]) -> None:
+def _score_likelihoods(answer: Answer, question: Question, rotations: list[list[float]]) -> None:
     places = range(len(rotations))
     options = [fmean(rotations[shift][option - shift] for shift in places) for option in places]
     likeliest = [at for at in places if math.isclose(options[at], max(options), rel_tol=1e-9)]

@@ -17,7 +17,7 @@ from misstep.metrics.bootstrap import Interval, estimate, ratio, resample
 from misstep.pages.tables import NOTHING, Table, percent, with_interval
 from misstep.probes.question import Question, find_options
 
-Scores = NDArray[np.float64]
+_Scores = NDArray[np.float64]
 
 _SHUFFLES = 1000
 
@@ -27,7 +27,7 @@ _WORD = re.compile(r"\w+")
 _TERM = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
 
 
-class Choice(NamedTuple):
+class _Choice(NamedTuple):
     options: list[str]
     answer: int
     group: int
@@ -75,7 +75,7 @@ def audit_set(tasks: Mapping[str, Sequence[Question]], *, pool: bool) -> SetAudi
 def audit_task(questions: Sequence[Question]) -> Audit:
     contents = [(_stem(each), *sorted(map(_spaced, each.options))) for each in questions]
     choices = [
-        Choice(each.options, each.answer_index, group)
+        _Choice(each.options, each.answer_index, group)
         for each, group in zip(questions, _groups(questions), strict=True)
         if each.answer_index is not None
     ]
@@ -151,21 +151,21 @@ def audit_tables(result: SetAudit) -> list[Table]:
     return [shortcuts, every, flaws] if guessed else [flaws]
 
 
-def _add_shortcuts(audit: Audit, choices: list[Choice]) -> None:
-    scores = blind_scores(choices)
+def _add_shortcuts(audit: Audit, choices: list[_Choice]) -> None:
+    scores = _blind_scores(choices)
     credits = {name: _credits(each, choices) for name, each in scores.items()}
     earned = {
         name: each[np.arange(len(choices)), [choice.answer for choice in choices]]
         for name, each in credits.items()
     }
-    # The divisor is the one that a model's score has.
+    # As in a model's score, questions with no right option stay in the denominator.
     share = len(choices) / audit.choice_questions
     audit.guessers = {name: share * float(each.mean()) for name, each in earned.items()}
     audit.shortcut_name, audit.best_shortcut = max(audit.guessers.items(), key=lambda each: each[1])
     best = zip(choices, earned[audit.shortcut_name], strict=True)
     right, total = resample(((str(choice.group), (share * got, 1)) for choice, got in best), 0)
     audit.interval = estimate(ratio(right, total)).interval
-    audit.luck = share * _luck(list(credits.values()), choices)
+    audit.luck = share * _luck_threshold(list(credits.values()), choices)
 
 
 def _option_count(question: Question) -> int:
@@ -173,7 +173,7 @@ def _option_count(question: Question) -> int:
     return len(question.spans or find_options(first + rest)) or 1
 
 
-def _credits(scores: list[Scores], choices: list[Choice]) -> Scores:
+def _credits(scores: list[_Scores], choices: list[_Choice]) -> _Scores:
     """What a guesser would earn on each question, were each option in turn the right one."""
     table = np.zeros((len(choices), max(len(each.options) for each in choices)))
     for row, each in zip(table, scores, strict=True):
@@ -181,17 +181,17 @@ def _credits(scores: list[Scores], choices: list[Choice]) -> Scores:
     return table
 
 
-def _luck(credits: list[Scores], choices: list[Choice]) -> float:
+def _luck_threshold(credits: list[_Scores], choices: list[_Choice]) -> float:
     sizes = [len(each.options) for each in choices]
     answers = np.random.default_rng(0).integers(sizes, size=(_SHUFFLES, len(sizes)))
     accuracies = [each[np.arange(len(sizes)), answers].mean(axis=1) for each in credits]
-    # The commonest letter is chosen after the answers are seen, so every letter gets its turn.
+    # The commonest letter is chosen after seeing the answers, so the best of all letters counts.
     accuracies += [(answers == letter).mean(axis=1) for letter in range(max(sizes))]
     return float(np.quantile(np.max(accuracies, axis=0), 0.95))
 
 
 def _groups(questions: Sequence[Question]) -> list[int]:
-    """Questions with the same source, or the same text, are joined."""
+    """A group for each question, shared by those with the same source or text (union-find)."""
     parents = list(range(len(questions)))
 
     def root(member: int) -> int:
@@ -235,7 +235,7 @@ def _gives_answer_away(question: Question) -> bool:
     return {letter for letter, option in shown if appears(option)} == {*question.answer.split(",")}
 
 
-def blind_scores(choices: Sequence[Choice]) -> dict[str, list[Scores]]:
+def _blind_scores(choices: Sequence[_Choice]) -> dict[str, list[_Scores]]:
     """By guesser, the scores of each question's options."""
     lengths = [np.array([float(len(option)) for option in each.options]) for each in choices]
     by_words = [_centrality(each.options, _words) for each in choices]
@@ -255,7 +255,7 @@ def blind_scores(choices: Sequence[Choice]) -> dict[str, list[Scores]]:
     return scores
 
 
-def credit(scores: Scores) -> Scores:
+def credit(scores: _Scores) -> _Scores:
     """The chance that each option is picked, where a tie is broken at random."""
     best = np.isclose(scores, scores.max(), rtol=0, atol=1e-9)
     return np.asarray(best / best.sum())
@@ -269,14 +269,14 @@ def _terms(text: str) -> list[str]:
     return _TERM.findall(text.lower())
 
 
-def _centrality(options: list[str], split: Callable[[str], list[str]]) -> Scores:
+def _centrality(options: list[str], split: Callable[[str], list[str]]) -> _Scores:
     """Each option's summed Jaccard overlap with the others."""
     sets = [set(split(option)) for option in options]
     overlap = np.array([[len(a & b) / max(len(a | b), 1) for b in sets] for a in sets])
     return np.asarray(overlap.sum(axis=1) - overlap.diagonal())
 
 
-def _commonest_letter(choices: Sequence[Choice]) -> list[Scores]:
+def _commonest_letter(choices: Sequence[_Choice]) -> list[_Scores]:
     counts = Counter(each.answer for each in choices)
     return [np.array([float(counts[n]) for n in range(len(each.options))]) for each in choices]
 
@@ -286,7 +286,7 @@ def _features(option: str) -> list[str]:
     return ["<any>", *terms, *map(" ".join, pairwise(terms))]
 
 
-def _classified(choices: Sequence[Choice]) -> list[Scores]:
+def _classified(choices: Sequence[_Choice]) -> list[_Scores]:
     """Logistic regression on words and word pairs. No group is scored by a model that saw it."""
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.linear_model import LogisticRegression

@@ -1,4 +1,4 @@
-"""How well probe scores and rival predictors foretell how models later did as agents."""
+"""How well probe scores, and the table's other columns, predict how models later did as agents."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -12,14 +12,14 @@ from misstep.metrics.bootstrap import Estimate
 from misstep.metrics.intervals import correlate
 from misstep.pages.plots import Axis, Figure, IntervalPlot, Plot, Point, Series, write_page
 from misstep.pages.tables import Table, coefficient
-from misstep.probes.aptbench import TASKS
+from misstep.probes.aptbench import SCENARIOS, TASKS
 from misstep.probes.outcomes import Outcomes, match_names
 from misstep.probes.results import Results, Saved
-from misstep.probes.scoring import SCENARIOS, averages, by_skill
+from misstep.probes.scoring import averages, by_skill
 
-CORRELATIONS_FORMAT = 1
-ENOUGH_MODELS = 10
-WITHOUT_LONG = " without long-context tasks"
+_CORRELATIONS_FORMAT = 1
+_ENOUGH_MODELS = 10
+_WITHOUT_LONG = " without long-context tasks"
 
 Source = Literal["average", "skill", "task", "rival"]
 
@@ -38,7 +38,7 @@ class Predictor(Struct, kw_only=True):
 
 
 class Correlations(Struct, kw_only=True):
-    format: int = CORRELATIONS_FORMAT
+    format: int = _CORRELATIONS_FORMAT
     target: str
     models: list[str]
     scores: list[float]
@@ -100,7 +100,7 @@ def _probes(runs: list[Results], tasks: list[str], scores: list[float]) -> Itera
         yield from mean(name, "average", group, name in SCENARIOS)
         short = [task for task in group if not (official and TASKS[task].long_context)]
         if set(tasks) & (set(group) - set(short)):
-            yield from mean(name + WITHOUT_LONG, "average", short, name in SCENARIOS)
+            yield from mean(name + _WITHOUT_LONG, "average", short, name in SCENARIOS)
     for name, group in by_skill(skills).items():
         yield from mean(name, "skill", group, False)
     for task in tasks:
@@ -132,10 +132,10 @@ def _predictor(
 
 
 def _warnings(runs: list[Results], names: list[str], tasks: list[str]) -> Iterator[str]:
-    if len(runs) < ENOUGH_MODELS:
+    if len(runs) < _ENOUGH_MODELS:
         yield (
             f"{len(runs)} models are too few to trust a correlation, or to rank predictors: "
-            f"use {ENOUGH_MODELS} or more."
+            f"use {_ENOUGH_MODELS} or more."
         )
     if uneven := sorted({task for run in runs for task in run.tasks} - set(tasks)):
         yield f"These tasks are left out, since some models lack them: {', '.join(uneven)}."
@@ -153,7 +153,7 @@ def correlation_tables(found: Correlations) -> list[Table]:
         if each.kind == kind
     ]
     note = "With 95% intervals. The column to predict is chosen with --target."
-    if not any(each.name.endswith(WITHOUT_LONG) for each in found.predictors):
+    if not any(each.name.endswith(_WITHOUT_LONG) for each in found.predictors):
         note += " No average here mixes long-context tasks with others."
     header = ["Predictor", "Kind", "Models", "Pearson", "Spearman"]
     return [Table(f"Correlation with {found.target}", header, rows, text_columns=2, note=note)]

@@ -1,8 +1,9 @@
 """A probe run's folder: each checkpoint's stored replies, and the files made from them."""
 
+import asyncio
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,10 +16,11 @@ from misstep.grading.folder import PROBE_SETTINGS, REPORT, SETTINGS
 from misstep.grading.lock import locked_store
 from misstep.grading.settings import without_secrets
 from misstep.grading.store import Store
-from misstep.probes.asking import Answer, Reply, ask, mark, reply_key
+from misstep.probes.asking import Answer, Reply, ask, reply_key, score_reply
 from misstep.probes.completion import Completer
+from misstep.probes.report import write_probe_page
 from misstep.probes.results import RESULTS_FILE, RESULTS_FORMAT, Results, as_document
-from misstep.probes.scoring import Exam
+from misstep.probes.scoring import Suite
 
 _STEP = re.compile(
     r"(?<![a-z])(?:steps?|checkpoint|ckpt|iter(?:ation)?)[-_=]?(\d+(?:\.\d+(?=[km]))?)"
@@ -27,8 +29,8 @@ _STEP = re.compile(
 )
 _UNITS = {"": 1, "k": 1_000, "m": 1_000_000}
 
-ANSWERS_FILE = "answers.jsonl"
-OUTPUTS = (RESULTS_FILE, ANSWERS_FILE, REPORT)
+_ANSWERS_FILE = "answers.jsonl"
+OUTPUTS = (RESULTS_FILE, _ANSWERS_FILE, REPORT)
 
 _NOT_REACHED = "the run stopped before this question was asked"
 
@@ -62,29 +64,53 @@ def _step_in(name: str) -> int | None:
 class ProbeFolder:
     """The store holds one checkpoint's questions at a time, and the replies of all."""
 
-    def __init__(self, path: Path, store: Store, exam: Exam) -> None:
+    def __init__(self, path: Path, store: Store, suite: Suite) -> None:
         self.path = path
         self._store = store
-        self._exam = exam
-        self._questions = list(exam.questions)
-        self._keys = [reply_key(question, exam.mode) for question in self._questions]
+        self._suite = suite
+        self._questions = list(suite.questions)
+        self._keys = [reply_key(question, suite.mode) for question in self._questions]
         self._answers: list[Answer] = []
         self.results: list[Results] = []
 
     @classmethod
     @contextmanager
     def locked(
-        cls, path: Path, exam: Exam, checkpoints: Sequence[Checkpoint], options: dict[str, Any]
+        cls, path: Path, suite: Suite, checkpoints: Sequence[Checkpoint], options: dict[str, Any]
     ) -> Iterator["ProbeFolder"]:
         with locked_store(path, OUTPUTS, rival=SETTINGS) as store:
             with replacing(path / PROBE_SETTINGS) as file:
-                file.write(jsonio.pretty(_settings(exam, checkpoints, options)))
-            yield cls(path, store, exam)
+                file.write(jsonio.pretty(_settings(suite, checkpoints, options)))
+            yield cls(path, store, suite)
 
-    def begin(self, model: Completer, *, fresh: bool) -> None:
-        """Turn to this model. Replies that it gave before are kept, unless `fresh`."""
+    def probe(
+        self,
+        checkpoint: Checkpoint,
+        model: Completer,
+        progress: AbstractContextManager[Callable[[bool], None]],
+        *,
+        concurrency: int | None,
+        fresh: bool,
+        report: bool,
+    ) -> None:
+        """Ask what this model has not answered, add it to `results`, and write the files again.
+
+        `progress` is held while the model is asked, and is told whether each question failed.
+        """
+        self._queue_questions(model, fresh)
+        with progress as on_reply:
+            asyncio.run(self._ask_pending(model, concurrency, on_reply))
+        self._score(checkpoint)
+        if report:
+            write_probe_page(self.path / REPORT, self.results)
+
+    def counts(self) -> tuple[int, int]:
+        """How many questions there are, and how many the current model has answered."""
+        return self._store.counts()
+
+    def _queue_questions(self, model: Completer, fresh: bool) -> None:
         fingerprint = jsonio.digest(dict(model.fingerprint))
-        # Prompts of one task and like length batch best.
+        # Prompts of one task and similar length batch best.
         order = sorted(
             range(len(self._questions)),
             key=lambda at: (self._questions[at].task, len(self._questions[at].text)),
@@ -94,22 +120,16 @@ class ProbeFolder:
             if fresh:
                 self._store.forget_results()
         if not self.results:
-            # Left in place, the last run's files would pose as this one's after a crash.
+            # Left in place, the last run's files would be mistaken for this one's after a crash.
             for name in OUTPUTS:
                 (self.path / name).unlink(missing_ok=True)
 
-    def counts(self) -> tuple[int, int]:
-        """How many questions there are, and how many the present model has answered."""
-        return self._store.counts()
-
-    async def ask_the_rest(
+    async def _ask_pending(
         self, model: Completer, concurrency: int | None, on_reply: Callable[[bool], None]
     ) -> None:
-        """`on_reply` is told whether the question failed."""
-
         async def ask_one(item: tuple[str, bytes]) -> None:
             key, at = item
-            reply = await ask(model, self._questions[int(at)], self._exam.mode)
+            reply = await ask(model, self._questions[int(at)], self._suite.mode)
             self._store.put_result(key, jsonio.dumps(reply), done=reply.error is None)
             on_reply(reply.error is not None)
 
@@ -118,23 +138,24 @@ class ProbeFolder:
         finally:
             await model.close()
 
-    def score(self, checkpoint: Checkpoint) -> None:
-        """Add the present model to `results`, and write the files again."""
+    def _score(self, checkpoint: Checkpoint) -> None:
         replies = {
             int(at): jsonio.decode(body, Reply) if body else Reply(error=_NOT_REACHED)
             for at, body in self._store.rows(every_item=True)
         }
-        marked = [mark(checkpoint.spec, q, replies[at]) for at, q in enumerate(self._questions)]
-        self._answers += marked
-        self.results.append(self._exam.score(checkpoint.spec, checkpoint.step, marked))
-        with replacing(self.path / ANSWERS_FILE) as file:
+        scored = [
+            score_reply(checkpoint.spec, q, replies[at]) for at, q in enumerate(self._questions)
+        ]
+        self._answers += scored
+        self.results.append(self._suite.score(checkpoint.spec, checkpoint.step, scored))
+        with replacing(self.path / _ANSWERS_FILE) as file:
             file.writelines(jsonio.dumps(answer) + b"\n" for answer in self._answers)
         with replacing(self.path / RESULTS_FILE) as file:
             file.write(jsonio.pretty(as_document(self.results)))
 
 
 def _settings(
-    exam: Exam, checkpoints: Sequence[Checkpoint], options: dict[str, Any]
+    suite: Suite, checkpoints: Sequence[Checkpoint], options: dict[str, Any]
 ) -> dict[str, Any]:
     """What it takes to repeat the run. It never holds a key."""
     url = options.get("base_url")
@@ -142,10 +163,10 @@ def _settings(
         "format": RESULTS_FORMAT,
         "misstep_version": version("misstep"),
         "models": [each._asdict() for each in checkpoints],
-        "data": str(exam.whole.path.resolve()),
-        "tasks": list(exam.whole.tasks),
-        "limit": exam.limit,
-        "mode": exam.mode,
-        "accepted_only": exam.whole.accepted_only,
+        "data": str(suite.whole.path.resolve()),
+        "tasks": list(suite.whole.tasks),
+        "limit": suite.limit,
+        "mode": suite.mode,
+        "accepted_only": suite.whole.accepted_only,
         "options": options | ({"base_url": without_secrets(url)} if url else {}),
     }

@@ -10,8 +10,7 @@ from typing import Any, Self
 from misstep.core import jsonio
 from misstep.core.errors import MisstepError
 from misstep.datasets import DATASETS
-from misstep.probes import aptbench
-from misstep.probes.aptbench import TASKS
+from misstep.probes.aptbench import TASKS, Template
 from misstep.probes.question import Question
 from misstep.probes.reviews import Decision, ReviewCounts, Reviews
 from misstep.probes.stored import QUESTIONS_FILE, parse_stored, questions_file, read_records
@@ -37,18 +36,18 @@ class QuestionSet:
     def __len__(self) -> int:
         return sum(map(len, self.tasks.values()))
 
-    def add(self, task: str, questions: Iterable[Question], limit: int | None) -> None:
+    def add(self, task: str, questions: Iterable[Question]) -> None:
         if distinct := list(_with_unique_ids(questions)):
-            self.tasks[task] = _sample(distinct, limit)
+            self.tasks[task] = distinct
 
     def limited(self, limit: int | None) -> Self:
+        """That many of each task: a fixed sample, which a larger limit includes."""
         return replace(self, tasks={name: _sample(own, limit) for name, own in self.tasks.items()})
 
 
 def load_questions(
     data_path: Path | None,
     tasks: Sequence[str] = (),
-    limit: int | None = None,
     on_skip: OnSkip | None = None,
     *,
     long_context: bool = True,
@@ -56,7 +55,6 @@ def load_questions(
 ) -> QuestionSet:
     """Read the named tasks or groups (such as `env_setup`), or all that are there.
 
-    `limit` keeps that many of each task: a fixed sample, which a larger limit includes.
     `accepted_only` keeps only those that a reviewer accepted or corrected.
     With no path, the copy of APTBench that `misstep data` fetched is read.
     """
@@ -76,7 +74,7 @@ def load_questions(
     if found.official:
         found.skills = {name: task.skill for name, task in TASKS.items()}
         for name, questions in _official_tasks(data_path, tasks, long_context, skip):
-            found.add(name, questions, limit)
+            found.add(name, questions)
     else:
         by_task = _stored_tasks(stored, skip)
         left_out = {"rejected", "undecided"} if accepted_only else {"rejected"}
@@ -84,7 +82,7 @@ def load_questions(
         found.skills = {name: own[0].skill for name, own in kept.items() if own}
         names = _chosen(by_task, tasks) if by_task else []
         for name in names:
-            found.add(name, kept[name], limit)
+            found.add(name, kept[name])
         decisions = Counter(decision for name in names for _, decision in by_task[name])
         found.review = ReviewCounts(
             rejected=decisions["rejected"],
@@ -107,7 +105,9 @@ def _fetched_copy() -> Path:
 def _official_tasks(
     root: Path, wanted: Sequence[str], long_context: bool, skip: OnSkip
 ) -> Iterator[tuple[str, Iterator[Question]]]:
-    files = {name: path for name in TASKS if (path := aptbench.data_file(root, TASKS[name]))}
+    files = {
+        name: path for name, task in TASKS.items() if (path := task.find(root, task.data_file))
+    }
     if not files:
         raise MisstepError(
             f"{root}: holds neither {QUESTIONS_FILE} nor APTBench's data/ and code/prompts/; "
@@ -123,12 +123,12 @@ def _official_tasks(
         raise MisstepError("--no-long-context leaves out every task that was chosen")
     for name in names:
         file = InputFile(files[name], files[name].relative_to(root).as_posix())
-        rows = read_records(file, aptbench.Template(root, TASKS[name]).fill, skip)
+        rows = read_records(file, Template(root, TASKS[name]).fill, skip)
         yield name, (replace(row, id=row.id or where) for where, row in rows)
 
 
 def _stored_tasks(path: Path, skip: OnSkip) -> dict[str, list[tuple[Question, Decision]]]:
-    """Each question as it is to be asked, so with its correction."""
+    """By task, each question with its reviewer's correction applied, and the decision on it."""
     reviews = Reviews(path).latest
 
     def parse(record: dict[str, Any]) -> tuple[Question, Decision]:

@@ -69,7 +69,7 @@ def _target(headers: list[str], wanted: str | None, path: Path) -> str:
 
 
 def match_names(models: Sequence[Sequence[str]], names: Sequence[str]) -> dict[int, int]:
-    """The place in `names` of each model that has one. A model comes with all that it is called.
+    """The place in `names` of each model that has one. Each model is given as its aliases.
 
     Looser spellings are tried in turn, and a match counts only if it is the only one both ways.
     """

@@ -10,30 +10,10 @@ from string import ascii_uppercase
 from typing import Literal, Self
 
 Kind = Literal["choice", "citation", "command", "text", "line"]
-
-_LETTER = re.compile(r"\b([A-Za-z])[)\n]")
-
-LETTERS = ascii_uppercase
-
 Span = tuple[int, int]
 
-
-@dataclass(frozen=True)
-class Rule:
-    _read: Callable[[str], str | None]
-    _settled: Callable[[str], bool] | None = None
-    """Needed only where an answer can be read before it is complete."""
-
-    def extract(self, output: str) -> str | None:
-        """The answer that the output gives, or None if it gives none."""
-        found = self._read(output.strip())
-        return None if found is None else found.strip()
-
-    def decided(self, output: str) -> bool:
-        """True only if no further output could change what `extract` finds."""
-        # Half a character may yet turn out to be white space.
-        output = output.rstrip("\ufffd")
-        return self._settled(output) if self._settled else self.extract(output) is not None
+LETTERS = ascii_uppercase
+_LETTER = re.compile(r"\b([A-Za-z])[)\n]")
 
 
 @dataclass(frozen=True)
@@ -56,7 +36,7 @@ class Question:
     """Shared by questions that were made from one source task."""
 
     @property
-    def rule(self) -> Rule:
+    def rule(self) -> "Rule":
         return RULES[self.kind]
 
     @property
@@ -93,7 +73,7 @@ def find_options(choices: str, offset: int = 0) -> tuple[Span, ...]:
     """The options in "(A) … (B) …", where `choices` stands at `offset` in its prompt."""
     if not choices.startswith("(A) "):
         return ()
-    # Code is full of "(B) ", so a space parts options only where no line break does.
+    # Code is full of "(B) ", so a space separates options only where no line break does.
     gap = "\n" if "\n(B) " in choices else " "
     spans, start = [], len("(A) ")
     for letter in LETTERS[1:]:
@@ -103,6 +83,24 @@ def find_options(choices: str, offset: int = 0) -> tuple[Span, ...]:
         spans.append((offset + start, offset + end))
         start = end + len(marker)
     return (*spans, (offset + start, offset + len(choices))) if spans else ()
+
+
+@dataclass(frozen=True)
+class Rule:
+    _read: Callable[[str], str | None]
+    _settled: Callable[[str], bool] | None = None
+    """For rules that can extract an answer from an output that may yet change it."""
+
+    def extract(self, output: str) -> str | None:
+        """The answer that the output gives, or None if it gives none."""
+        found = self._read(output.strip())
+        return None if found is None else found.strip()
+
+    def decided(self, output: str) -> bool:
+        """True only if no further output could change what `extract` finds."""
+        # Half a character may yet turn out to be white space.
+        output = output.rstrip("\ufffd")
+        return self._settled(output) if self._settled else self.extract(output) is not None
 
 
 def is_right(kind: Kind, given: str | None, answer: str) -> bool:

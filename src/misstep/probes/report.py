@@ -47,12 +47,12 @@ def write_probe_page(path: Path, checkpoints: Sequence[Results]) -> None:
 
 
 def _training(checkpoints: Sequence[Results]) -> Table:
-    columns = [each.tasks | named_averages(each) for each in checkpoints]
+    columns = [each.tasks | _named_averages(each) for each in checkpoints]
     rows = [[name, *(percent(column[name].score) for column in columns)] for name in columns[-1]]
     if any(each.step is not None for each in checkpoints):
         steps = (NOTHING if each.step is None else f"{each.step:,}" for each in checkpoints)
         rows.insert(0, ["training step", *steps])
-    return Table("Checkpoints", ["Score", *short_names(checkpoints)], rows)
+    return Table("Checkpoints", ["Score", *_short_names(checkpoints)], rows)
 
 
 def _tasks(results: Results) -> Table:
@@ -61,7 +61,7 @@ def _tasks(results: Results) -> Table:
             name,
             task.skill or NOTHING,
             f"{task.n:,}" + (f" of {task.available:,}" if task.available != task.n else ""),
-            shown(task),
+            _shown(task),
             percent(task.chance),
             percent(task.best_shortcut) + (f" {task.shortcut_name}" if task.shortcut_name else ""),
         ]
@@ -76,7 +76,7 @@ def _tasks(results: Results) -> Table:
 
 def _likelihoods(results: Results) -> Table:
     rows = [
-        [name, shown(task.right_probability), percent(task.chance), *_bias(task)]
+        [name, _shown(task.right_probability), percent(task.chance), *_bias(task)]
         for name, task in results.tasks.items()
         if task.right_probability
     ]
@@ -94,7 +94,7 @@ def _bias(task: TaskResult) -> list[str]:
 
 def _rouge(results: Results) -> Table:
     rows = [
-        [name, *map(shown, (task.rouge_1, task.rouge_2, task.rouge_l))]
+        [name, *map(_shown, (task.rouge_1, task.rouge_2, task.rouge_l))]
         for name, task in results.tasks.items()
         if task.rouge_1
     ]
@@ -108,10 +108,10 @@ def _averages(results: Results) -> Table:
         [
             name,
             f"{len(each.tasks)} of {len(each.tasks) + len(each.missing)}",
-            shown(each),
+            _shown(each),
             percent(each.chance),
         ]
-        for name, each in named_averages(results).items()
+        for name, each in _named_averages(results).items()
     ]
     note = "Each task weighs the same. Chance is taken as 0 where there is no single choice."
     if RESEARCH in results.scenarios:
@@ -121,7 +121,7 @@ def _averages(results: Results) -> Table:
 
 
 def _published(results: Results) -> Table:
-    figures = results.tasks | (named_averages(results) if len(results.tasks) > 1 else {})
+    figures = results.tasks | (_named_averages(results) if len(results.tasks) > 1 else {})
     rows = [
         [name, percent(each.score), *(percent(each.published[model]) for model in MODELS)]
         for name, each in figures.items()
@@ -141,7 +141,7 @@ def _lengths(results: Results) -> Table:
         [name, *(own.get(band, NOTHING) for band in bands)] for name, own in cells.items() if own
     ]
     note = "Score (questions), by the tokens that the model read after any shortening."
-    return Table("By prompt length", ["Task", *map(band_name, bands)], rows, note=note)
+    return Table("By prompt length", ["Task", *map(_band_name, bands)], rows, note=note)
 
 
 def _losses(results: Results) -> Table:
@@ -181,7 +181,7 @@ def _notes(results: Results) -> Iterator[str]:
 
 
 def _over_training(checkpoints: Sequence[Results]) -> Iterator[Plot]:
-    names, steps = short_names(checkpoints), [each.step for each in checkpoints]
+    names, steps = _short_names(checkpoints), [each.step for each in checkpoints]
     stepped = None not in steps and len(set(steps)) > 1
     across = Axis("Training step") if stepped else Axis("Checkpoint", ticks=evenly(names))
     places = steps if stepped else range(len(names))
@@ -202,7 +202,7 @@ def _over_training(checkpoints: Sequence[Results]) -> Iterator[Plot]:
         ]
 
     few = len(checkpoints[0].tasks) <= _MOST_LINES
-    scores = lines([each.tasks if few else named_averages(each) for each in checkpoints])
+    scores = lines([each.tasks if few else _named_averages(each) for each in checkpoints])
     yield Plot("Over training", across, _SCORE, scores, warning=warning)
     smooth = [
         {
@@ -221,9 +221,9 @@ def _task_plot(results: Results) -> IntervalPlot:
     rows = []
     for name, task in results.tasks.items():
         guesses = [Figure(x, None, percent(x)) for x in (task.chance, task.best_shortcut) if x]
-        rows.append((name, [Figure(task.score, task.interval, shown(task)), *guesses]))
+        rows.append((name, [Figure(task.score, task.interval, _shown(task)), *guesses]))
     guessable = any(len(figures) > 1 for _, figures in rows)
-    legend = [*short_names([results]), "Chance", "Best shortcut"] if guessable else []
+    legend = [*_short_names([results]), "Chance", "Best shortcut"] if guessable else []
     return IntervalPlot("Score by task", _SCORE, rows, legend)
 
 
@@ -241,19 +241,19 @@ def _by_length(results: Results) -> Iterator[Plot]:
             for name, own in tasks.items()
         ]
         if len(bands) > 1:
-            across = Axis("Prompt tokens", ticks=evenly(map(band_name, bands)))
+            across = Axis("Prompt tokens", ticks=evenly(map(_band_name, bands)))
             subject = series[0].name if len(series) == 1 else scenario
             title = "Score by prompt length" + (f": {subject}" if subject else "")
             yield Plot(title, across, _SCORE, series)
 
 
-def named_averages(results: Results) -> dict[str, Average]:
+def _named_averages(results: Results) -> dict[str, Average]:
     overall = {"all tasks": results.overall} if results.overall and len(results.tasks) > 1 else {}
     groups = results.scenarios | results.skills | overall
     return {f"{name} (partial)" if each.partial else name: each for name, each in groups.items()}
 
 
-def short_names(checkpoints: Sequence[Results]) -> list[str]:
+def _short_names(checkpoints: Sequence[Results]) -> list[str]:
     """The models' names, without the folders that all have in common."""
     names = [each.model.rstrip("/") for each in checkpoints]
     starts = (found.end() for found in re.finditer(r"^\w+:|/", names[0]))
@@ -262,10 +262,10 @@ def short_names(checkpoints: Sequence[Results]) -> list[str]:
     return [name[start:] for name in names]
 
 
-def band_name(under_tokens: int) -> str:
+def _band_name(under_tokens: int) -> str:
     top = under_tokens // 1024
     return f"<{top}k" if under_tokens == SHORTEST_BAND else f"{top // 2}\N{EN DASH}{top}k"
 
 
-def shown(figure: Score | Average | None) -> str:
+def _shown(figure: Score | Average | None) -> str:
     return with_interval(figure.score, figure.interval) if figure else NOTHING

@@ -20,7 +20,7 @@ from misstep.probes.stored import StoredQuestion, parse_stored, questions_file, 
 from misstep.readers.files import InputFile, unpacked_name
 from misstep.readers.scan import OnSkip
 
-FORMAT = 1
+_FORMAT = 1
 
 Decision = Literal["accepted", "rejected", "corrected", "undecided"]
 
@@ -86,7 +86,7 @@ class Reviews:
 
     def refresh(self) -> None:
         """Read the file again if another process has changed it."""
-        if (stamp := stamp_of(self.path)) == self._stamp:
+        if (stamp := _stamp(self.path)) == self._stamp:
             return
         data = self.path.read_bytes() if stamp else b""
         last_line = data.rpartition(b"\n")[2].rpartition(b"\r")[2]
@@ -118,14 +118,14 @@ class Reviews:
             _sync_folder(self.path.parent)
         self.latest[review.question] = review
         self.revisions[review.question] += 1
-        self._stamp, self._whole_bytes = stamp_of(self.path), self._whole_bytes + len(line)
+        self._stamp, self._whole_bytes = _stamp(self.path), self._whole_bytes + len(line)
 
     def _parse(self, data: bytes) -> Iterator[Review]:
         for number, line in enumerate(data.removeprefix(BOM_UTF8).splitlines(), 1):
             try:
                 if line.strip():
-                    yield jsonio.decode_stored(line, Review, f"{self.path}:{number}", FORMAT)
-            # To pass over a line could bring a rejected question back.
+                    yield jsonio.decode_stored(line, Review, f"{self.path}:{number}", _FORMAT)
+            # Skipping the line could bring a rejected question back.
             except ValueError as error:
                 cause = f"not a review ({error}); mend or remove the line"
                 raise MisstepError(f"{self.path}:{number}: {cause}") from None
@@ -162,7 +162,7 @@ class SetUnderReview:
 
     def refresh(self) -> None:
         """Follow a rebuild of the set, and decisions that came through another server."""
-        if stamp_of(self._file) != self._stamp:
+        if _stamp(self._file) != self._stamp:
             self._load()
         self.reviews.refresh()
 
@@ -186,7 +186,7 @@ class SetUnderReview:
             _check(edit.correction, self.questions[id])
         try:
             review = Review(
-                format=FORMAT,
+                format=_FORMAT,
                 question=id,
                 decision=edit.decision,
                 correction=edit.correction,
@@ -207,7 +207,7 @@ class SetUnderReview:
             self.reviews.append(review)
 
     def _load(self) -> None:
-        stamp = stamp_of(self._file)
+        stamp = _stamp(self._file)
         # By content, so that a repeated question is decided once.
         self.questions = {each.content_id(): each for each in _read(self._file, self._on_skip)}
         self.tasks: dict[str, list[str]] = {}
@@ -243,7 +243,7 @@ def _check(correction: Correction, question: StoredQuestion) -> None:
     parse_stored(msgspec.to_builtins(correction.applied_to(question))).asked()
 
 
-def stamp_of(path: Path) -> tuple[int, ...] | None:
+def _stamp(path: Path) -> tuple[int, ...] | None:
     """Changes whenever the file does. None if there is no file."""
     try:
         status = path.stat()

@@ -9,7 +9,7 @@ from statistics import fmean
 
 from misstep.metrics.bootstrap import estimate, ratio, resample
 from misstep.metrics.intervals import mean_of_groups, wilson
-from misstep.probes.aptbench import MODELS, RESEARCH, SKILLS, SOFTWARE, TASKS, published
+from misstep.probes.aptbench import MODELS, SCENARIOS, SKILLS, TASKS, published
 from misstep.probes.asking import Answer, Mode, mode_for
 from misstep.probes.audit import Audit, audit_task
 from misstep.probes.loading import QuestionSet
@@ -18,14 +18,9 @@ from misstep.probes.results import Average, LengthScore, LetterBias, Results, Sc
 
 SHORTEST_BAND = 1024
 
-SCENARIOS = {
-    scenario: [name for name, task in TASKS.items() if task.scenario == scenario]
-    for scenario in (SOFTWARE, RESEARCH)
-}
-
 
 @dataclass(frozen=True)
-class Exam:
+class Suite:
     """What every checkpoint of a run is asked, and how it is scored."""
 
     whole: QuestionSet
@@ -68,7 +63,7 @@ class Exam:
 
     def _task(self, name: str, answers: list[Answer]) -> TaskResult:
         questions, score = self.questions.tasks[name], _accuracy(answers)
-        weighed = [
+        by_likelihood = [
             answer
             for answer, question in zip(answers, questions, strict=True)
             if mode_for(question, self.mode) == "likelihood"
@@ -79,7 +74,7 @@ class Exam:
             score=score.score,
             interval=score.interval,
             available=len(self.whole.tasks[name]),
-            mode="likelihood" if weighed else "generate",
+            mode="likelihood" if by_likelihood else "generate",
             skill=self.whole.skills[name],
             failed=sum(each.error is not None for each in answers),
             empty=sum(each.output == "" for each in answers),
@@ -89,8 +84,8 @@ class Exam:
                 each.kind == "choice" and bool(each.spans) and each.answer_index is None
                 for each in questions
             ),
-            right_probability=_mean([each.right_probability or 0 for each in weighed]),
-            letter_bias=_letter_bias(weighed),
+            right_probability=_mean([each.right_probability or 0 for each in by_likelihood]),
+            letter_bias=_letter_bias(by_likelihood),
             by_length=_by_length(answers),
         )
         rouges = [each.rouge for each in answers if each.rouge]
@@ -102,7 +97,7 @@ class Exam:
             result.best_shortcut, result.shortcut_name = audit.best_shortcut, audit.shortcut_name
         if self.whole.official:
             result.scenario, result.published = TASKS[name].scenario, published(name)
-            if 0 < len(replied) < len(answers) and not weighed:
+            if 0 < len(replied) < len(answers) and not by_likelihood:
                 result.official = _accuracy(replied)
         return result
 

@@ -17,9 +17,9 @@ T = TypeVar("T")
 
 FORMAT = 1
 QUESTIONS_FILE = "questions.jsonl"
-DEFAULT_TASK = "questions"
+_DEFAULT_TASK = "questions"
 
-# What leads into each kind of answer, and what closes it.
+# The default cue before each kind of answer, and the text that closes it.
 _FRAMES: dict[Kind, tuple[str, str]] = {
     "choice": ("The answer is (", ")"),
     "citation": ("The answers are (", ")"),
@@ -40,7 +40,7 @@ class StoredQuestion(msgspec.Struct, kw_only=True):
 
     format: int = FORMAT
     id: str | int | None = None
-    task: str = DEFAULT_TASK
+    task: str = _DEFAULT_TASK
     skill: str | None = None
     kind: Kind | None = None
     """By default `choice` if there are options, else `line`."""
@@ -98,7 +98,7 @@ class StoredQuestion(msgspec.Struct, kw_only=True):
             spans=tuple(spans),
             skill=self.skill,
             group=self.source.task_id if self.source else None,
-            # No token is shorter than a byte, so the answer always has room.
+            # No token is shorter than a byte, so the answer always fits.
             max_tokens=len(answer.encode("utf-8", "replace")) + 9,
         )
 
@@ -140,7 +140,7 @@ def is_question_set(path: Path) -> bool:
 def read_records(
     file: InputFile, parse: Callable[[dict[str, Any]], T], on_skip: OnSkip
 ) -> Iterator[tuple[str, T]]:
-    """What `parse` makes of each record in a file of questions, after where it stands."""
+    """The place of each record in a file of questions, and what `parse` makes of it."""
     any_object = Format(lambda _: True, parse)
     return Scan(Formats((any_object,), "a question"), on_skip).read([file])
 

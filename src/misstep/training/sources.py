@@ -1,4 +1,4 @@
-"""Runs with their labels, from wherever each is kept."""
+"""Runs with their labels, from logs, run folders, review folders or recorded verdicts."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -67,7 +67,7 @@ class Sources:
     on_skip: OnSkip | None = None
     notes: list[str] = field(default_factory=list)
     relatives: list[Trajectory] = field(default_factory=list)
-    """Runs that are not exported, but may have started one that is."""
+    """Runs that are not exported, but may be the parent of one that is."""
 
     def __iter__(self) -> Iterator[tuple[Trajectory, Labels]]:
         digests = judged_digests(self.judge, self.judge.verdicts) if self.judge else {}

@@ -17,14 +17,14 @@ def split_tasks(runs: Iterable[Trajectory]) -> dict[str, str]:
     known = {run.record_id: (run.parent_id, task_family(run) or run.record_id) for run in runs}
 
     def task_of(record_id: str) -> str:
-        line: list[str] = []
-        while record_id in known and record_id not in line:
-            line.append(record_id)
+        ancestors: list[str] = []
+        while record_id in known and record_id not in ancestors:
+            ancestors.append(record_id)
             parent, task = known[record_id]
             if not parent:
                 return task
             record_id = parent
-        # The parent is absent, or the parents form a ring.
-        return min(line[line.index(record_id) :]) if record_id in line else record_id
+        # The parent is absent, or the parents form a cycle.
+        return min(ancestors[ancestors.index(record_id) :]) if record_id in ancestors else record_id
 
     return {record_id: task_of(record_id) for record_id in known}

@@ -53,8 +53,8 @@ def argument_choices(rollouts: Sequence[Rollout]) -> Iterator[Draft]:
 def next_calls(rollouts: Sequence[Rollout]) -> Iterator[Draft]:
     for moment in moments(rollouts):
         if (call := moment.call) and call.arguments and moment.is_needed(call, exactly=True):
-            rivals = {identity(each) for each in moment.valid if label(each) == label(call)}
-            if rivals == {identity(call)}:
+            alike = {identity(each) for each in moment.valid if label(each) == label(call)}
+            if alike == {identity(call)}:
                 is_shell = call.is_command and " " in command_of(call)
                 yield from _command(moment, call) if is_shell else _call(moment, call)
 
@@ -87,28 +87,28 @@ def final_answer(moment: Moment) -> str | None:
     return answer if is_short and not {"\n", "]"} & set(answer) else None
 
 
-def is_singled_out(moment: Moment, call: Call) -> bool:
-    """A look-up that the user did not point to may be any of several, so it is never asked."""
+def _is_singled_out(moment: Moment, call: Call) -> bool:
+    """Whether it is a write, or a read that the user asked for. Other reads could be any call."""
     return not call.reads or all(moment.has_seen(value, "user") for value in values_of(call))
 
 
 def _drafts(moment: Moment, call: Call, known: _Known) -> Iterator[Draft]:
     arguments = call.arguments or {}
     right = written(call.name, arguments)
-    if len(right) > _LONGEST_CALL or not is_singled_out(moment, call):
+    if len(right) > _LONGEST_CALL or not _is_singled_out(moment, call):
         return
-    draft = partial(Draft, moment=moment, ask=_ASK, right=right, in_full=right)
+    draft = partial(Draft, moment=moment, ask=_ASK, right=right, to_degrade=right)
     for key, value in dict.fromkeys(each for each in leaves(arguments) if _is_simple(each[1])):
         others = _other_values(moment, call, key, value, known)
         options = {written(call.name, _with(arguments, key, value, each)): each for each in others}
         if options:
             yield draft(
-                rivals=list(options),
+                distractors=list(options),
                 values={option: str(each) for option, each in {right: value, **options}.items()},
                 keeps_values=moment.has_seen(value),
             )
     if mistakes := _failed_writes(moment, call):
-        yield draft(rivals=mistakes, evidence=[each.value for each in call.identifiers])
+        yield draft(distractors=mistakes, evidence=[each.value for each in call.identifiers])
 
 
 def _other_values(
@@ -189,7 +189,7 @@ def _call(moment: Moment, call: Call) -> Iterator[Draft]:
     arguments, values = call.arguments or {}, list(values_of(call))
     rest = f"{written_arguments(arguments)})"
     is_plain = all(map(_has_one_spelling, arguments.values()))
-    is_known = moment.is_grounded(call) and is_singled_out(moment, call)
+    is_known = moment.is_grounded(call) and _is_singled_out(moment, call)
     if is_plain and is_known and len(rest) <= _LONGEST_COMPLETION:
         names = ", ".join(f"{k}=[...]" if isinstance(v, list) else k for k, v in arguments.items())
         yield Draft(

@@ -77,7 +77,7 @@ def _identity(name: str, arguments: str) -> object:
 
 @lru_cache(maxsize=16384)
 def shape(value: str) -> str:
-    """What identifiers of one kind have in common: their marks, and where digits come."""
+    """What identifiers of one kind have in common: their punctuation, and where digits come."""
     return re.sub(r"[A-Z0-9]", "0", re.sub(r"[a-z]+", "a", value))
 
 

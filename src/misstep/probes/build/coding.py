@@ -22,14 +22,10 @@ _TEST_WORDS = word_set("test tests spec specs")
 _LONGEST_PATCH = 1500
 
 
-class Edit(NamedTuple):
+class _Edit(NamedTuple):
     step: int
     path: str
     patch: str
-
-    @property
-    def is_test(self) -> bool:
-        return not _TEST_WORDS.isdisjoint(name_words(self.path))
 
 
 def file_choices(rollouts: Sequence[Rollout]) -> Iterator[Draft]:
@@ -39,25 +35,24 @@ def file_choices(rollouts: Sequence[Rollout]) -> Iterator[Draft]:
             right = PurePosixPath(edit.path)
             seen = re.findall(_PATH, "\n".join(message.content for message in moment.before))
             # Options are spelt as the prompt spells them, so that a full path is no hint.
-            paths = {PurePosixPath(path).name: path for path in sorted(set(seen), key=_by_length)}
+            longest_last = sorted(set(seen), key=lambda path: (len(path), path))
+            paths = {PurePosixPath(path).name: path for path in longest_last}
             taken = {PurePosixPath(path).name for path in edited}
             tried = {PurePosixPath(e.path).name for run in rollout.failures for e in _edits(run)}
-            rivals = [
+            distractors = [
                 paths[name]
                 for name in sorted(paths, key=lambda name: name not in tried)
                 if name not in taken and name.endswith(right.suffix)
-                if not Edit(0, paths[name], "").is_test
+                if not _is_test(paths[name])
             ]
-            if rivals and right.name in paths:
-                ask = "Which file should the agent change?"
+            if distractors and right.name in paths:
                 path = paths[right.name]
-                values = {each: each for each in (path, *rivals)}
                 yield Draft(
                     moment=moment,
-                    ask=ask,
+                    ask="Which file should the agent change?",
                     right=path,
-                    rivals=rivals,
-                    values=values,
+                    distractors=distractors,
+                    values={each: each for each in (path, *distractors)},
                 )
 
 
@@ -78,43 +73,43 @@ def _patches(rollouts: Sequence[Rollout], ask: str, *, tests: bool) -> Iterator[
             failed = {
                 spelling(each.patch): each.patch
                 for run in rollout.failures
-                for each in [each for each in _edits(run) if each.is_test == tests][-1:]
+                for each in [each for each in _edits(run) if _is_test(each.path) == tests][-1:]
                 if len(each.patch) <= _LONGEST_PATCH
             }
-            rivals = [patch for spelt, patch in failed.items() if spelt not in good]
+            distractors = [patch for spelt, patch in failed.items() if spelt not in good]
             if len(edit.patch) <= _LONGEST_PATCH:
                 yield Draft(
                     moment=moment,
                     ask=ask,
                     right=edit.patch,
-                    rivals=rivals,
+                    distractors=distractors,
                     also_right=also_right,
-                    in_full=edit.patch,
+                    to_degrade=edit.patch,
                 )
 
 
-def _asked(rollout: Rollout, *, tests: bool) -> list[tuple[Moment, Edit]]:
+def _asked(rollout: Rollout, *, tests: bool) -> list[tuple[Moment, _Edit]]:
     """A file that the run never saw before is a scratch script, unless it is a test."""
     edits = [(Moment(rollout, each.step), each) for each in _edits(rollout)]
     return [
         (moment, edit)
         for moment, edit in edits
-        if edit.is_test == tests and edit.step in rollout.askable
+        if _is_test(edit.path) == tests and edit.step in rollout.askable
         if tests or moment.has_seen(PurePosixPath(edit.path).name)
     ]
 
 
-def _edits(rollout: Rollout) -> list[Edit]:
+def _edits(rollout: Rollout) -> list[_Edit]:
     return [edit for call in rollout.calls if not call.failed and (edit := _edit(call))]
 
 
-def _edit(call: Call) -> Edit | None:
+def _edit(call: Call) -> _Edit | None:
     texts = [(set(name_words(k)), v) for k, v in leaves(call.arguments or {}) if isinstance(v, str)]
     for text in [value for _, value in texts] or [call.written]:
         if patched := _PATCHED.search(text):
-            return Edit(call.step, patched[1], text.strip())
+            return _Edit(call.step, patched[1], text.strip())
     if by_shell := _WRITTEN_BY_SHELL.search(command_of(call).partition("\n")[0]):
-        return Edit(call.step, by_shell[1], command_of(call))
+        return _Edit(call.step, by_shell[1], command_of(call))
     path = next((v for key, v in texts if key & _PATH_KEYS and re.fullmatch(_PATH, v)), None)
     lines = [
         f"{'-' if key & _OLD_KEYS else '+'} {line}"
@@ -123,8 +118,8 @@ def _edit(call: Call) -> Edit | None:
         for line in value.splitlines()
     ]
     is_edit = path and not call.reads and any(line.startswith("+") for line in lines)
-    return Edit(call.step, path, "\n".join([f"In {path}:", *lines])) if path and is_edit else None
+    return _Edit(call.step, path, "\n".join([f"In {path}:", *lines])) if path and is_edit else None
 
 
-def _by_length(path: str) -> tuple[int, str]:
-    return len(path), path
+def _is_test(path: str) -> bool:
+    return not _TEST_WORDS.isdisjoint(name_words(path))

@@ -19,13 +19,13 @@ from misstep.probes.build.rollouts import OPTIONS, Draft, Item
 from misstep.probes.question import LETTERS
 
 _ENOUGH = 60
-"""With fewer questions than this, a kind also takes those that have fewer options."""
+"""With fewer questions than this, a task also takes those that have fewer options."""
 _PASSES = 4
 
-AMBIGUOUS = "the model did not find exactly the right option"
-TOO_FEW = "the model wrote too few usable distractors"
-FAILED = "a model call failed"
-COST_LIMIT = "the cost limit was reached"
+_AMBIGUOUS = "the model did not find exactly the right option"
+_TOO_FEW = "the model wrote too few usable distractors"
+_FAILED = "a model call failed"
+_COST_LIMIT = "the cost limit was reached"
 
 _DEGRADE = f"""You write wrong options for a multiple-choice question about an AI agent's run.
 Spoil the right answer in {OPTIONS - 1} different ways, so that each result is plausible but \
@@ -46,12 +46,12 @@ def with_distractors(drafts: Sequence[Draft], random: Random, limit: int | None)
     waiting = random.sample(drafts, len(drafts))
     completions = [Item(each, each.right, ()) for each in waiting if each.kind != "choice"]
     items = completions[:limit]
-    ledger = _Ledger()
+    balancer = _Balancer()
     for size in range(OPTIONS, 1, -1):
         if len(items) >= _ENOUGH:
             break
         sets = list(_matched(waiting, size, random))
-        for group in (*random.sample(sets, len(sets)), *ledger.draw(waiting, size)):
+        for group in (*random.sample(sets, len(sets)), *balancer.draw(waiting, size)):
             if limit is None or len(items) + len(group) <= limit:
                 items += group
         asked = {_step(item.draft) for item in items}
@@ -76,7 +76,7 @@ def _matched(drafts: Sequence[Draft], size: int, random: Random) -> Iterator[lis
         # Common answers go first, since the rare ones are what runs out.
         first = by_answer[max(by_answer, key=lambda answer: len(by_answer[answer]))][-1]
         weights = {
-            answer: random.random() * len(each) * (2 if answer in first.lures else 1)
+            answer: random.random() * len(each) * (2 if answer in first.preferred else 1)
             for answer, each in by_answer.items()
         }
         group = [first]
@@ -96,7 +96,7 @@ def _is_wrong(draft: Draft, option: str) -> bool:
     return bool(draft.is_wrong and option != draft.right and draft.is_wrong(option))
 
 
-class _Ledger:
+class _Balancer:
     """Keeps any value that recurs from being right more often, or less often, than chance.
 
     A value may get one question ahead or behind, and is then held back until it has evened out.
@@ -107,7 +107,7 @@ class _Ledger:
 
     def draw(self, drafts: Sequence[Draft], size: int) -> Iterator[list[Item]]:
         asked = set()
-        for draft in [each for each in drafts if len(each.rivals) >= size - 1] * _PASSES:
+        for draft in [each for each in drafts if len(each.distractors) >= size - 1] * _PASSES:
             if _step(draft) not in asked and (wrong := self._pick(draft, size)):
                 asked.add(_step(draft))
                 yield [Item(draft, draft.right, wrong)]
@@ -117,7 +117,7 @@ class _Ledger:
             return draft.values.get(option, option)
 
         lead = self._lead
-        free = [each for each in draft.rivals if lead[value(each)] > -0.7]
+        free = [each for each in draft.distractors if lead[value(each)] > -0.7]
         if lead[value(draft.right)] > 0.01 or len(free) < size - 1:
             return None
         wrong = sorted(free, key=lambda each: lead[value(each)] <= 0)[: size - 1]
@@ -127,6 +127,8 @@ class _Ledger:
 
 
 class Degrader:
+    """A chat model degrades the right answer into distractors, then checks each question blind."""
+
     def __init__(self, client: ChatModel, concurrency: int) -> None:
         self._client = client
         self._concurrency = concurrency
@@ -136,7 +138,9 @@ class Degrader:
 
     def finish(self, items: Sequence[Item], text_of: Callable[[Item], str | None]) -> list[Item]:
         """The items that pass, in their order."""
-        outcomes: dict[int, Item | str] = {n: i for n, i in enumerate(items) if _is_completion(i)}
+        outcomes: dict[int, Item | str] = {
+            n: item for n, item in enumerate(items) if item.draft.kind != "choice"
+        }
 
         async def work(position: int) -> None:
             item = items[position]
@@ -144,7 +148,7 @@ class Degrader:
                 text = text_of(item)
                 outcomes[position] = await self._finished(item, defuse(text)) if text else item
             except UnscoredError as error:
-                outcomes[position] = FAILED
+                outcomes[position] = _FAILED
                 self.first_failure = self.first_failure or str(error)
 
         async def work_all() -> None:
@@ -157,7 +161,7 @@ class Degrader:
                 await self._client.close()
 
         run_blocking(work_all())
-        ordered = [outcomes.get(position, COST_LIMIT) for position in range(len(items))]
+        ordered = [outcomes.get(position, _COST_LIMIT) for position in range(len(items))]
         self.dropped.update(each for each in ordered if isinstance(each, str))
         return [each for each in ordered if isinstance(each, Item)]
 
@@ -166,14 +170,14 @@ class Degrader:
             written = await self._ask(_DEGRADE, f"{text}\n### Right answer\n{item.right}", "wrong")
             item = item._replace(wrong=_usable(item, written)[: OPTIONS - 1])
             if len(item.wrong) < OPTIONS - 2:
-                return TOO_FEW
+                return _TOO_FEW
         options = [item.right, *item.wrong]
         Random(jsonio.digest(options)).shuffle(options)
         listed = "".join(f"\n({LETTERS[n]}) {each}" for n, each in enumerate(options))
         found = {
             each.strip("() ").upper() for each in await self._ask(_CHECK, text + listed, "right")
         }
-        return item if found == {LETTERS[options.index(item.right)]} else AMBIGUOUS
+        return item if found == {LETTERS[options.index(item.right)]} else _AMBIGUOUS
 
     async def _ask(self, system: str, text: str, key: str) -> list[str]:
         schema: dict[str, Any] = {
@@ -184,10 +188,6 @@ class Degrader:
         }
         request = ChatRequest(system, (Turn("user", text),), schema)
         return await self._client.ask(request, lambda reply: _listed(reply, key))
-
-
-def _is_completion(item: Item) -> bool:
-    return item.draft.kind != "choice"
 
 
 def _listed(reply: str, key: str) -> list[str]:

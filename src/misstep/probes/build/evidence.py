@@ -32,13 +32,13 @@ def evidence_choices(rollouts: Sequence[Rollout]) -> Iterator[Draft]:
         # Right and wrong alike are those nearest to the question, so that topic is no hint.
         passages.sort(key=lambda each: -len(asked.intersection(words(each))))
         holding = [each for each in passages if phrase(answer) in phrase(each)]
-        rivals = [each for each in passages if parts.isdisjoint(words(each))]
-        if holding and rivals:
+        distractors = [each for each in passages if parts.isdisjoint(words(each))]
+        if holding and distractors:
             yield Draft(
                 moment=moment,
                 ask="Which passage holds the answer to the user's question?",
                 right=holding[0],
-                rivals=rivals,
+                distractors=distractors,
                 shows_steps=False,
             )
 
@@ -60,13 +60,13 @@ def _cite_passage(moment: Moment, statements: list[str]) -> Iterator[Draft]:
         claimed = set(words(statement)) - FILLER
         support = {each: len(claimed & held) for each, held in passages.items()}
         right, *others = sorted(support, key=support.__getitem__, reverse=True)
-        rivals = [each for each in others if support[each] * 2 < support[right]]
-        if rivals and support[right] >= max(0.8 * len(claimed), _FEWEST_SHARED_WORDS):
+        distractors = [each for each in others if support[each] * 2 < support[right]]
+        if distractors and support[right] >= max(0.8 * len(claimed), _FEWEST_SHARED_WORDS):
             yield Draft(
                 moment=moment,
                 ask=f'The agent says: "{statement}"\nWhich passage supports that?',
                 right=right,
-                rivals=rivals,
+                distractors=distractors,
                 shows_steps=False,
             )
 
@@ -83,8 +83,8 @@ def _cite_call(moment: Moment, statements: list[str]) -> Iterator[Draft]:
         holders = {
             each: {text for _, text, held in results if phrase(each) in held} for each in figures
         }
-        telling = [each for each in figures if len(holders[each]) == 1]
-        sources = {text for each in telling for text in holders[each]}
+        unique = [each for each in figures if len(holders[each]) == 1]
+        sources = {text for each in unique for text in holders[each]}
         if len(sources) != 1 or not all(holders.values()):
             continue
         right = sources.pop()
@@ -100,8 +100,8 @@ def _cite_call(moment: Moment, statements: list[str]) -> Iterator[Draft]:
                 moment=moment,
                 ask=f'The agent says: "{statement}"\nWhich call\'s result supports that?',
                 right=right,
-                rivals=[each for each in options if each != right],
-                evidence=telling,
+                distractors=[each for each in options if each != right],
+                evidence=unique,
             )
 
 

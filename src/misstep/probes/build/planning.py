@@ -24,7 +24,7 @@ def recoveries(rollouts: Sequence[Rollout]) -> Iterator[Draft]:
 def plans(rollouts: Sequence[Rollout]) -> Iterator[Draft]:
     """A plan ends at the user's next turn, since nobody could foresee what that brings."""
     for moment in moments(rollouts):
-        if not moment.call or moment.before[-1:] == [] or moment.before[-1].role != "user":
+        if not moment.call or not moment.before or moment.before[-1].role != "user":
             continue
         calls = [call for call in _until_user(moment) if not call.failed]
         stages = [name for name, _ in groupby(map(label, calls))]
@@ -34,7 +34,7 @@ def plans(rollouts: Sequence[Rollout]) -> Iterator[Draft]:
 
 
 class _LookUps:
-    """A first look at something that the run has named is never wrong, even if nobody took it."""
+    """A first read of something that the run has named is never wrong, even if no run made it."""
 
     def __init__(self, rollouts: Sequence[Rollout]) -> None:
         self._needs = {
@@ -63,8 +63,8 @@ def _next_step(moment: Moment, call: Call, ask: str, valid: set[str]) -> Draft:
         ask=ask,
         right=label(call),
         is_wrong=lambda option: option not in valid,
-        lures=frozenset(label(each) for run in moment.rollout.failures for each in run.calls),
-        in_full=written(call.name, call.arguments or {}),
+        preferred=frozenset(label(each) for run in moment.rollout.failures for each in run.calls),
+        to_degrade=written(call.name, call.arguments or {}),
     )
 
 
@@ -75,7 +75,7 @@ def _plan(moment: Moment, plan: str) -> Draft:
         ask="Which plan should the agent follow from here? A tool may be called several times.",
         right=plan,
         is_wrong=lambda option: not useful.issuperset(option.split(_THEN)),
-        in_full=plan,
+        to_degrade=plan,
     )
 
 

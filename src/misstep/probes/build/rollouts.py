@@ -52,7 +52,7 @@ class Rollout:
 
 @dataclass(eq=False)
 class Moment:
-    """A successful run just before one of its steps."""
+    """A decision point: a successful run just before one of its steps."""
 
     rollout: Rollout
     step: int
@@ -159,18 +159,21 @@ class Moment:
 
 @dataclass(eq=False, kw_only=True)
 class Draft:
-    """A choice has `rivals` or `is_wrong`. A completion has neither."""
+    """A question before its prompt is written.
+
+    A choice has `distractors` or `is_wrong`. A completion has neither.
+    """
 
     moment: Moment
     ask: str
     right: str
     kind: Kind = "choice"
     cue: str | None = None
-    rivals: Sequence[str] = ()
+    distractors: Sequence[str] = ()
     """Wrong options of its own, the best first."""
     is_wrong: Callable[[str], bool] | None = None
     """Says whether another question's right answer is surely wrong here."""
-    lures: frozenset[str] = field(default_factory=frozenset)
+    preferred: frozenset[str] = field(default_factory=frozenset)
     """What failed rollouts of the task did, which makes the best distractor."""
     values: dict[str, str] = field(default_factory=dict)
     """By option, the value that sets it apart from the others."""
@@ -182,8 +185,8 @@ class Draft:
     """If not, the prompt has only what the user said."""
     also_right: Sequence[str] = ()
     """Other successful rollouts' answers, where they are not calls."""
-    in_full: str | None = None
-    """The right answer as a model is to degrade it. None where only real options make sense."""
+    to_degrade: str | None = None
+    """The right answer, as given to a model that writes distractors. None keeps real ones."""
 
     @property
     def task_id(self) -> str:
@@ -199,7 +202,7 @@ class Item(NamedTuple):
 
 
 Maker = Callable[[Sequence[Rollout]], Iterable[Draft]]
-"""Drafts one kind of question from the successful rollouts."""
+"""Drafts one task's questions from the successful rollouts."""
 
 
 def moments(rollouts: Iterable[Rollout]) -> Iterable[Moment]:
@@ -207,7 +210,7 @@ def moments(rollouts: Iterable[Rollout]) -> Iterable[Moment]:
 
 
 @dataclass
-class Sorting:
+class SortedRuns:
     """The runs that were read, by outcome."""
 
     successes: list[Rollout] = field(default_factory=list)
@@ -224,8 +227,8 @@ def sort_runs(
     options: JudgeOptions,
     *,
     accept_unknown: bool,
-) -> Sorting:
-    sorting = Sorting()
+) -> SortedRuns:
+    by_outcome = SortedRuns()
     successes: dict[str, list[Rollout]] = defaultdict(list)
     failures: dict[str, list[Rollout]] = defaultdict(list)
     for run in runs:
@@ -237,15 +240,15 @@ def sort_runs(
         rollout = Rollout(
             run.for_judge(), _calls(run, options), askable, successes[task], failures[task]
         )
-        sorting.unknown += not outcome
+        by_outcome.unknown += not outcome
         if outcome == -1:
-            sorting.failed += 1
+            by_outcome.failed += 1
             failures[task].append(rollout)
         elif outcome == 1 or accept_unknown:
-            sorting.unjudged += verdicts is not None and not labels
-            sorting.successes.append(rollout)
+            by_outcome.unjudged += verdicts is not None and not labels
+            by_outcome.successes.append(rollout)
             successes[task].append(rollout)
-    return sorting
+    return by_outcome
 
 
 def _calls(run: Trajectory, options: JudgeOptions) -> list[Call]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby
@@ -17,22 +17,21 @@ from misstep.probes.build.calls import phrase, shown
 from misstep.probes.build.rollouts import Item
 from misstep.probes.stored import Source, StoredQuestion
 
-SHOTS = 3
-
+_SHOTS = 3
 _FRAME_TOKENS = 120
 """For letters, the cue, marks of omission and a choice's answer."""
 _TASKS_FOR_EACH_SHOT = 4
 _WINDOW_FOR_EACH_SHOT = 1 / 14
 
 _SPEAKERS = {"system": "Instructions", "user": "User", "assistant": "Agent", "tool": "Result"}
-_STUB = 160
+_SHORTENED_RESULT = 160
 _LONGEST_DESCRIPTION = 120
 _KEPT_AT_END = 2
 _POLICY_SHARE = 0.55
 
 
 class Writer:
-    """Writes the questions of one kind."""
+    """Writes the questions of one task."""
 
     def __init__(self, task: str, window: int, random: Random) -> None:
         self._task = task
@@ -41,32 +40,23 @@ class Writer:
         self._places: dict[int, list[int]] = defaultdict(list)
 
     def choose_examples(self, items: Sequence[Item]) -> list[Item]:
-        """Short ones, each of another task. A small set has fewer, since each costs it a task."""
+        """Short ones from different source tasks. Those are held out, so a small set has fewer."""
         tasks = len({item.draft.task_id for item in items})
-        wanted = min(SHOTS, max(tasks // _TASKS_FOR_EACH_SHOT, tasks > 1))
+        wanted = min(_SHOTS, max(tasks // _TASKS_FOR_EACH_SHOT, tasks > 1))
         chosen: list[Item] = []
         for item in sorted(items, key=_length):
             is_new = all(
                 item.draft.task_id != each.draft.task_id and item.right != each.right
                 for each in chosen
             )
-            if len(chosen) < wanted and is_new and self._text(item, None):
+            if len(chosen) < wanted and is_new and self.text(item, None):
                 chosen.append(item)
         return chosen
 
-    def text_for_model(self, item: Item) -> str | None:
-        return self._text(item, "")
-
-    def examples(self, items: Iterable[Item]) -> Iterator[StoredQuestion | None]:
-        return (self._question(item, None) for item in items)
-
-    def questions(self, items: Iterable[Item], prefix: str) -> Iterator[StoredQuestion | None]:
-        """None for a question whose evidence does not fit the window."""
-        return (self._question(item, prefix) for item in items)
-
-    def _question(self, item: Item, prefix: str | None) -> StoredQuestion | None:
+    def question(self, item: Item, prefix: str | None) -> StoredQuestion | None:
+        """With no prefix it is a worked example. None if its evidence does not fit the window."""
         draft = item.draft
-        if not (text := self._text(item, prefix)) or (draft.kind == "choice" and not item.wrong):
+        if not (text := self.text(item, prefix)) or (draft.kind == "choice" and not item.wrong):
             return None
         options, answer = self._ordered(item) if item.wrong else (None, item.right)
         run = draft.moment.rollout.run
@@ -84,30 +74,30 @@ class Writer:
         question.id = question.content_id()
         return question
 
-    def _text(self, item: Item, prefix: str | None) -> str | None:
-        """With no prefix it is an example, which is kept short and shows no instructions."""
+    def text(self, item: Item, prefix: str | None) -> str | None:
+        """The run so far, then the question. An example is short and shows no instructions."""
         draft, options = item.draft, [item.right, *item.wrong]
         roles = {"user", "assistant", "tool"} if draft.shows_steps else {"user"}
         is_whole = draft.shows_steps and prefix is not None
         messages = [each for each in draft.moment.before if is_whole or each.role in roles]
         if prefix is None:
-            room = int(self._window * _WINDOW_FOR_EACH_SHOT)
+            budget = int(self._window * _WINDOW_FOR_EACH_SHOT)
         else:
-            room = self._window - sum(map(tokens, [prefix, draft.ask, *options])) - _FRAME_TOKENS
+            budget = self._window - sum(map(_tokens, [prefix, draft.ask, *options])) - _FRAME_TOKENS
         values = [draft.values[each] for each in options if each in draft.values]
         keep = [*draft.evidence, *(values if draft.keeps_values else ())]
-        text = context(messages, draft.moment.rollout.run.tools if is_whole else (), room, keep)
+        text = _history(messages, draft.moment.rollout.run.tools if is_whole else (), budget, keep)
         shown = phrase(text) if keep else ""
         if not text or not all(phrase(value) in shown for value in keep):
             return None
         return jsonio.printable(f"### Run\n{text}\n### Question\n{draft.ask}")
 
     def _ordered(self, item: Item) -> tuple[list[str], int]:
-        """The right option's place is dealt from a deck, so that the letters come out even."""
+        """The right option's place is drawn without replacement, so the letters come out even."""
         size = len(item.wrong) + 1
-        deck = self._places[size]
-        deck += () if deck else self._random.sample(range(size), size)
-        options, place = self._random.sample(item.wrong, size - 1), deck.pop()
+        unused = self._places[size]
+        unused += () if unused else self._random.sample(range(size), size)
+        options, place = self._random.sample(item.wrong, size - 1), unused.pop()
         options.insert(place, item.right)
         return options, place
 
@@ -118,7 +108,7 @@ def _length(item: Item) -> int:
 
 
 @lru_cache(maxsize=16384)
-def tokens(text: str) -> int:
+def _tokens(text: str) -> int:
     """A high estimate: small models' tokenizers split numbers into digits, and know few scripts."""
     rare = len(re.findall(r"\d", text)) * 0.7 + len(re.findall(r"[^\x00-\x7f]", text))
     return int(1.05 * estimate_tokens(text) + rare) + 1
@@ -133,7 +123,7 @@ class _Part:
 
     @property
     def size(self) -> int:
-        return tokens(self.text) if self.text else 0
+        return _tokens(self.text) if self.text else 0
 
     @property
     def length(self) -> int:
@@ -145,10 +135,10 @@ class _Part:
             self.text = f"{whole[: characters - end]} [... part left out ...] {whole[-end:]}"
 
 
-def context(
+def _history(
     messages: Sequence[Message], tools: Sequence[Tool], budget: int, keep: Sequence[str]
 ) -> str:
-    """The latest message that has each value in `keep` is among the last to be shortened."""
+    """The run so far in `budget` tokens. Messages with the values in `keep` are shortened last."""
     parts = [_Part("system", _tool_list(tools))] if tools else []
     parts += [_Part(each.role, text) for each in messages if (text := _text(each))]
     if sum(part.size for part in parts) > budget:
@@ -172,22 +162,24 @@ def _mark_needed(parts: list[_Part], keep: Sequence[str]) -> None:
 
 
 def _shorten(parts: list[_Part], budget: int) -> Iterator[None]:
-    """Each turn gives up a little more, starting with what is least likely to matter."""
+    """Yields after each cut, starting with what is least likely to matter."""
     for part in parts:
         while (
-            part.role == "system" and part.size > budget * _POLICY_SHARE and part.length > 2 * _STUB
+            part.role == "system"
+            and part.size > budget * _POLICY_SHARE
+            and part.length > 2 * _SHORTENED_RESULT
         ):
             part.cut_to(int(part.length * 0.85) - 40)
             yield
     spare = [part for part in parts if not part.is_needed and part.role != "system"]
     for part in spare:
         if part.role == "tool":
-            part.cut_to(_STUB)
+            part.cut_to(_SHORTENED_RESULT)
             yield
     for part in sorted(spare, key=lambda part: part.role == "user"):
         part.text = None
         yield
-    while (longest := max(parts, key=lambda part: part.length)).length > 2 * _STUB:
+    while (longest := max(parts, key=lambda part: part.length)).length > 2 * _SHORTENED_RESULT:
         longest.cut_to(int(longest.length * 0.7))
         yield
 

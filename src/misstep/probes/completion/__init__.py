@@ -11,9 +11,9 @@ from misstep.models.cache import Cache
 from misstep.models.meter import Meter
 from misstep.probes.completion.base import Completer, Completion, Decided, Likelihoods, Prompt
 
-__all__ = ["DTYPES", "Completer", "Completion", "Likelihoods", "Prompt", "load_completer"]
+__all__ = ["Completer", "Completion", "Likelihoods", "Prompt", "load_completer"]
 
-DTYPES = ("float32", "bfloat16", "float16")
+_DTYPES = ("float32", "bfloat16", "float16")
 
 T = TypeVar("T")
 
@@ -34,12 +34,12 @@ def load_completer(
 ) -> Completer:
     """`hf:NAME_OR_PATH` or `openai:MODEL`. Nothing is loaded or called until it is used.
 
-    `dtype` is one of `DTYPES`; unset is float32 on a CPU and the checkpoint's own on a GPU.
-    `batch_size` is the most prompts that a local model has in hand. `deadline` is for servers.
+    An unset `dtype` is float32 on a CPU and the checkpoint's own on a GPU.
+    `batch_size` is the most prompts that a local model runs at once. `deadline` is for servers.
     """
     check_above_zero(batch_size=batch_size, context_window=context_window, deadline=deadline)
-    if dtype is not None and dtype not in DTYPES:
-        raise MisstepError(f"--dtype must be one of {', '.join(DTYPES)}, not {dtype}")
+    if dtype is not None and dtype not in _DTYPES:
+        raise MisstepError(f"--dtype must be one of {', '.join(_DTYPES)}, not {dtype}")
     kind, _, name = spec.partition(":")
     completer: Completer
     if kind == "hf" and name:
@@ -55,10 +55,12 @@ def load_completer(
         completer = ServedCompleter(Server(name, base_url, meter, deadline, price), context_window)
     else:
         raise MisstepError(f"--model must be hf:NAME_OR_PATH or openai:MODEL, not {spec!r}")
-    return CachedCompleter(completer, meter) if cache else completer
+    return _CachedCompleter(completer, meter) if cache else completer
 
 
-class CachedCompleter:
+class _CachedCompleter:
+    """Any completer, behind the reply cache."""
+
     def __init__(self, completer: Completer, meter: Meter) -> None:
         self._completer = completer
         self._meter = meter

@@ -41,7 +41,7 @@ class Span:
         return len(self.slots) - self.length
 
 
-class Store:
+class KVCache:
     """Each layer's keys and values, by slot."""
 
     def __init__(self, capacity: int) -> None:
@@ -62,7 +62,7 @@ class Store:
         return self._layers[layer]
 
 
-class Group:
+class _Group:
     """Spans that attend in one call, to one copy of the keys that they share."""
 
     def __init__(self, spans: Sequence[Span], slots: Numbers, device: torch.device) -> None:
@@ -132,17 +132,17 @@ class Group:
 class Packing:
     """One forward pass. A span may rest on slots that an earlier span fills in the same pass."""
 
-    def __init__(self, spans: Sequence[Span], store: Store, device: torch.device) -> None:
-        self._store = store
+    def __init__(self, spans: Sequence[Span], cache: KVCache, device: torch.device) -> None:
+        self._cache = cache
         self._layer = 0
-        self._groups = [Group(members, slots, device) for members, slots in _grouped(spans)]
+        self._groups = [_Group(members, slots, device) for members, slots in _grouped(spans)]
         written = np.concatenate([span.slots[span.start :] for span in spans])
         self._written = torch.from_numpy(written).to(device)
 
     def attend(
         self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float | None
     ) -> torch.Tensor:
-        keys, values = self._store.write(self._layer, self._written, key, value)
+        keys, values = self._cache.write(self._layer, self._written, key, value)
         self._layer += 1
         queries = torch.split(query[0], [group.queries for group in self._groups], dim=1)
         parts = zip(self._groups, queries, strict=True)

@@ -40,7 +40,7 @@ class Likelihoods(Struct, frozen=True):
     logprobs: list[float | None]
     """One for each option, always finite. None is an option that a server's top list lacks.
 
-    Where a token straddles prompt and option, every figure covers the same end of the prompt too.
+    Where a token straddles prompt and option, each also covers the same end of the prompt.
     """
     prompt_tokens: int
     shortened: bool
@@ -55,7 +55,7 @@ class Completer(Protocol):
 
     @property
     def concurrency(self) -> int:
-        """How many calls it likes to have waiting. Alike prompts are best sent close together."""
+        """How many calls it likes to have waiting. Similar prompts are best sent close together."""
 
     async def complete(self, prompt: Prompt, max_tokens: int, decided: Decided) -> Completion:
         """The greedy continuation. It may stop as soon as the text so far is `decided`."""
@@ -64,7 +64,7 @@ class Completer(Protocol):
         """The log-probability of each option as the prompt's continuation."""
 
     async def close(self) -> None:
-        """Let go of weights and connections. It can be used again, on any event loop."""
+        """Release weights and connections. It can be used again, on any event loop."""
 
 
 class Split(NamedTuple):
@@ -79,7 +79,7 @@ def length_in_tokens(prompt: str | list[int]) -> int:
     return estimate_tokens(prompt) if isinstance(prompt, str) else len(prompt)
 
 
-def room_for_prompt(window: int | None, reply: int) -> int:
+def prompt_budget(window: int | None, reply: int) -> int:
     if reply < 1:
         raise UnscoredError("there is nothing to write or score")
     if window is not None and window <= reply:

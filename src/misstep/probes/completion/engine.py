@@ -15,7 +15,7 @@ import torch
 from transformers import DynamicCache, DynamicLayer
 
 from misstep.core.errors import UnscoredError
-from misstep.probes.completion.jobs import Job, Scoring, Writing
+from misstep.probes.completion.jobs import Generation, Job, Scoring
 from misstep.probes.completion.packed import Limits, Packer
 
 log = logging.getLogger("misstep")
@@ -51,37 +51,37 @@ class Engine:
 
     @property
     def jobs(self) -> list[Job]:
-        in_hand = self._packer.jobs if self._packer else []
-        return [*in_hand, *self._alone, *self._waiting, *self._arrived]
+        running = self._packer.jobs if self._packer else []
+        return [*running, *self._alone, *self._waiting, *self._arrived]
 
     def add(self, job: Job) -> None:
         (self._arrived if self._packer else self._alone).append(job)
 
     @torch.inference_mode()
     def step(self) -> None:
-        """One forward pass, or one whole job on the plain path. A failure goes to its job."""
+        """One forward pass, or one whole job unpacked. A failure goes to its job."""
         if self._alone:
             self._run_alone(self._alone.popleft())
         elif self._packer:
             if not self._waiting:
-                # Sorting puts alike prompts side by side. Doing so in rounds starves none.
+                # Sorting puts similar prompts side by side. In rounds, it lets none starve.
                 self._waiting.extend(sorted(self._arrived, key=lambda job: job.tokens))
                 self._arrived.clear()
             try:
                 self._alone += self._packer.step(self._waiting)
-            except Exception as error:  # noqa: BLE001 - alone, it is raised to the job at fault
+            except Exception as error:  # noqa: BLE001 - run alone, only the job at fault fails
                 log.warning("A batch failed, so its prompts are run one by one: %r", error)
                 self._alone += self._packer.jobs
-                self._start_again(short_of_memory=isinstance(error, torch.OutOfMemoryError))
+                self._restart(short_of_memory=isinstance(error, torch.OutOfMemoryError))
 
     def _run_alone(self, job: Job) -> None:
         if not job.result.done():
             try:
-                job.settle(run_plainly(self._model, job))
+                job.settle(_run_unpacked(self._model, job))
             except Exception as error:  # noqa: BLE001 - it is raised to the job's caller
                 job.settle(error)
 
-    def _start_again(self, short_of_memory: bool) -> None:
+    def _restart(self, short_of_memory: bool) -> None:
         if short_of_memory:
             tokens, slots = max(self._limits.tokens // 2, 1), self._limits.slots // 2
             self._limits = replace(self._limits, tokens=tokens, slots=slots)
@@ -109,7 +109,7 @@ def _try_packing(model: Any) -> int:
             raise ArithmeticError("its output is NaN or infinite")
     tolerance = max(1e-3, 32 * torch.finfo(model.dtype).eps)
     for job in jobs:
-        if np.abs(np.subtract(job.result.result(), run_plainly(model, job))).mean() > tolerance:
+        if np.abs(np.subtract(job.result.result(), _run_unpacked(model, job))).mean() > tolerance:
             raise ArithmeticError("it answers differently when prompts are packed together")
     return packer.bytes_per_slot
 
@@ -120,10 +120,12 @@ def _memory_to_use(device: torch.device) -> int:
     return _BYTES_OF_KEYS_AND_VALUES
 
 
-def run_plainly(model: Any, job: Job) -> Any:
+def _run_unpacked(model: Any, job: Job) -> Any:
     ids = torch.tensor([job.tokens], device=model.device)
     try:
-        return _write(model, job, ids) if isinstance(job, Writing) else _score(model, job, ids)
+        return (
+            _generate(model, job, ids) if isinstance(job, Generation) else _score(model, job, ids)
+        )
     except (RuntimeError, IndexError) as error:  # Memory or learnt positions ran out.
         cause = str(error).partition("\n")[0][:200]
         raise UnscoredError(
@@ -131,7 +133,7 @@ def run_plainly(model: Any, job: Job) -> Any:
         ) from None
 
 
-def _write(model: Any, job: Writing, ids: torch.Tensor) -> list[int]:
+def _generate(model: Any, job: Generation, ids: torch.Tensor) -> list[int]:
     def stop(so_far: torch.Tensor, *_: Any, **__: Any) -> bool:
         return job.result.cancelled() or job.is_finished(so_far[0, len(job.tokens) :].tolist())
 

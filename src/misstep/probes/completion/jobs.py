@@ -13,7 +13,7 @@ from misstep.probes.completion.base import IMPOSSIBLE
 class _Job:
     tokens: list[int]
     result: Future[Any] = field(default_factory=Future, kw_only=True)
-    """It can be cancelled at any time, which ends the work after the pass in hand."""
+    """It can be cancelled at any time, which ends the work after the current forward pass."""
 
     def settle(self, outcome: Any) -> None:
         with suppress(InvalidStateError):
@@ -25,7 +25,7 @@ class _Job:
 
 
 @dataclass(eq=False)
-class Writing(_Job):
+class Generation(_Job):
     """Continue the tokens greedily. The result is the new tokens."""
 
     most: int
@@ -73,4 +73,4 @@ class Scoring(_Job):
         return list(chosen.sum(0).clamp(min=IMPOSSIBLE).tolist())
 
 
-Job = Writing | Scoring
+Job = Generation | Scoring

@@ -16,11 +16,11 @@ from misstep.probes.completion.base import (
     Decided,
     Likelihoods,
     Prompt,
-    room_for_prompt,
+    prompt_budget,
     split_options,
     without_middle,
 )
-from misstep.probes.completion.jobs import Job, Scoring, Writing
+from misstep.probes.completion.jobs import Generation, Job, Scoring
 
 if TYPE_CHECKING:
     from misstep.probes.completion.engine import Engine
@@ -65,7 +65,7 @@ class LocalCompleter:
 
         (whole,) = await self._encode([prompt.text])
         tokens = await self._on_thread(self._fit, whole, max_tokens)
-        job = Writing(tokens, max_tokens, await self._on_thread(self._ends), enough)
+        job = Generation(tokens, max_tokens, await self._on_thread(self._ends), enough)
         written = await self._run(job)
         self._meter.add(len(tokens), len(written), 0.0)
         text = await self._on_thread(self._decode, written)
@@ -152,4 +152,4 @@ class LocalCompleter:
         if not tokens:
             raise UnscoredError("the prompt is empty")
         window = self._window or self._checkpoint.window
-        return without_middle(tokens, room_for_prompt(window, reply))
+        return without_middle(tokens, prompt_budget(window, reply))

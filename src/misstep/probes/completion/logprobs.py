@@ -1,7 +1,8 @@
 """The likelihoods of options at a server, in the cheapest exact way that it allows.
 
-A top list takes one call, which the server's prefix cache speeds up. Echoing takes a call for each
-option, and at vLLM bypasses that cache, but never lacks an option.
+`top_logprobs` takes one call, which the server's prefix cache speeds up. `echo` takes a call for
+each option, and at vLLM bypasses that cache, but never lacks an option. Replies may have OpenAI's
+legacy shape or llama.cpp's.
 """
 
 import math
@@ -14,7 +15,7 @@ from misstep.core.jsonio import count, dig
 from misstep.probes.completion.base import IMPOSSIBLE, common_length
 from misstep.probes.completion.server import RefusedError, Server
 
-Figures = list[float | None]
+Logprobs = list[float | None]
 
 _TRIAL = "1, 2, 3, 4,"
 _LIST_LENGTHS = (100, 20, 5)
@@ -30,10 +31,10 @@ class OptionScorer:
     @classmethod
     async def for_server(cls, server: Server) -> "OptionScorer":
         """Find out what the server can do. Some accept `echo` and then ignore it."""
-        echoes = len(echoed(await _try(server, echo=True, logprobs=1))) > 1
+        echoes = len(_echoed(await _try(server, echo=True, logprobs=1))) > 1
         # A long list only saves echoes, so it is not worth a refusal where they work.
         for listed in _LIST_LENGTHS[echoes:]:
-            if top_list(await _try(server, logprobs=listed)):
+            if _top_list(await _try(server, logprobs=listed)):
                 return cls(server, echoes, listed)
         if echoes:
             return cls(server, echoes, listed=0)
@@ -44,7 +45,7 @@ class OptionScorer:
 
     async def by_tokens(
         self, context: list[int], tails: Sequence[tuple[int, ...]], names: Sequence[str | None]
-    ) -> Figures:
+    ) -> Logprobs:
         """`names` has the text of each tail that is one token, for lists that give no numbers."""
         lists: dict[tuple[int, ...], dict[str | int, Any]] = {}
 
@@ -53,40 +54,40 @@ class OptionScorer:
             for index, token in enumerate(tail):
                 if (stem := tail[:index]) not in lists:
                     body = await self._server.complete([*context, *stem], 1, logprobs=self._listed)
-                    lists[stem] = top_list(body)
+                    lists[stem] = _top_list(body)
                 numbered = any(isinstance(key, int) for key in lists[stem])
                 key = token if numbered else name
                 if key is None or key not in lists[stem]:
                     return None
                 figures.append(lists[stem][key])
-            return total(figures)
+            return _total(figures)
 
-        scores: Figures = []
+        scores: Logprobs = []
         for tail, name in zip(tails, names, strict=True):
             use_lists = self._listed and (name is not None or not self._echoes)
             score = await from_lists(tail, name) if use_lists else None
             if score is None and self._echoes:
                 tokens = await self._echo([*context, *tail])
-                score = total([figure for _, figure in tokens[-len(tail) :]])
+                score = _total([figure for _, figure in tokens[-len(tail) :]])
             scores.append(score)
         return scores
 
-    async def by_text(self, prompt: str, options: Sequence[str]) -> tuple[Figures, int]:
+    async def by_text(self, prompt: str, options: Sequence[str]) -> tuple[Logprobs, int]:
         """For a server with no tokenizer to offer. It also gives the prompt's length in tokens."""
         if not self._echoes:
             body = await self._server.complete(prompt, 1, logprobs=self._listed)
-            top = top_list(body)
-            found = [total([top[option]]) if option in top else None for option in options]
+            top = _top_list(body)
+            found = [_total([top[option]]) if option in top else None for option in options]
             return found, count(body, "usage", "prompt_tokens")
         replies = [await self._echo(prompt + option) for option in options]
         texts = [[token for token, _ in reply] for reply in replies]
         # SGLang's offsets are all -1, so each option is found by its tokens.
         start = common_length(list(map(_before, texts, options)))
-        return [total([figure for _, figure in reply[start:]]) for reply in replies], start
+        return [_total([figure for _, figure in reply[start:]]) for reply in replies], start
 
     async def _echo(self, prompt: str | list[int]) -> list[tuple[str, Any]]:
         # SGLang refuses `max_tokens: 0`, and leaves the figures out for `logprobs: 0`.
-        tokens = echoed(await self._server.complete(prompt, 1, echo=True, logprobs=1))
+        tokens = _echoed(await self._server.complete(prompt, 1, echo=True, logprobs=1))
         if not tokens or (isinstance(prompt, list) and len(tokens) != len(prompt)):
             raise UnscoredError("the server did not echo the prompt's log-probabilities")
         return tokens
@@ -105,7 +106,7 @@ def _before(tokens: list[str], option: str) -> list[str]:
     return tokens[: -1 - sum(length < len(option) for length in lengths)]
 
 
-def top_list(body: Any) -> dict[str | int, Any]:
+def _top_list(body: Any) -> dict[str | int, Any]:
     """The first new token's candidates, by text and, where the server gives it, by number."""
     logprobs = dig(body, "choices", 0, "logprobs")
     if isinstance(by_text := dig(logprobs, "top_logprobs", 0), dict):
@@ -120,7 +121,7 @@ def top_list(body: Any) -> dict[str | int, Any]:
     }
 
 
-def echoed(body: Any) -> list[tuple[str, Any]]:
+def _echoed(body: Any) -> list[tuple[str, Any]]:
     """The prompt's tokens with their log-probabilities, or nothing if they were not echoed."""
     logprobs = dig(body, "choices", 0, "logprobs")
     tokens, figures = dig(logprobs, "tokens"), dig(logprobs, "token_logprobs")
@@ -131,7 +132,7 @@ def echoed(body: Any) -> list[tuple[str, Any]]:
     return list(zip(map(str, tokens), figures, strict=True))[:length]
 
 
-def total(figures: list[Any]) -> float:
+def _total(figures: list[Any]) -> float:
     if any(type(figure) not in (int, float) or not figure < math.inf for figure in figures):
         raise UnscoredError("the server gave a log-probability that is NaN or missing")
     return float(max(sum(figures), IMPOSSIBLE))

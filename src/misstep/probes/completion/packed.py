@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from misstep.probes.completion import attention
-from misstep.probes.completion.attention import Numbers, Packing, Span, Store
+from misstep.probes.completion.attention import KVCache, Numbers, Packing, Span
 from misstep.probes.completion.jobs import Job, Scoring
 
 _HEADROOM = 1.25
@@ -27,7 +27,7 @@ _FINISHED_PROMPTS_KEPT = 64
 @dataclass(frozen=True)
 class Limits:
     rows: int
-    """Jobs in hand at once."""
+    """Jobs running at once."""
     tokens: int
     """In one forward pass."""
     slots: int
@@ -35,7 +35,7 @@ class Limits:
 
 
 @dataclass(eq=False)
-class Lease:
+class _Allocation:
     prompt: Numbers
     slots: Numbers
     """One for each token of the prompt, and then of the reply."""
@@ -44,7 +44,7 @@ class Lease:
 @dataclass(eq=False)
 class _Row:
     job: Job
-    lease: Lease
+    allocation: _Allocation
     tokens: list[int]
     logits: list[torch.Tensor] = field(default_factory=list)
 
@@ -54,16 +54,16 @@ class Packer:
         self._model = model
         self._limits = limits
         self._rows: list[_Row] = []
-        self._make_room(limits.slots)
+        self._allocate_cache(limits.slots)
 
     @property
     def jobs(self) -> list[Job]:
-        """Those in hand."""
+        """Those that are running."""
         return [row.job for row in self._rows]
 
     @property
     def bytes_per_slot(self) -> int:
-        return self._store.bytes_per_slot
+        return self._cache.bytes_per_slot
 
     def step(self, waiting: deque[Job]) -> list[Job]:
         """One forward pass. It settles the jobs that finish, and returns those that met a NaN.
@@ -78,21 +78,21 @@ class Packer:
         logits, counts = self._forward(spans)
         peaks, best = (values.cpu() for values in logits.max(-1))
         parts = (torch.split(values, counts) for values in (logits, peaks, best))
-        spoilt = []
+        failed = []
         for row, own, peak, token in zip(spans, *parts, strict=True):
             if not peak.isfinite().all():
-                spoilt.append(row)
+                failed.append(row)
             elif len(own) and _advance(row, own, int(token[-1])):
                 self._drop(row, keep=True)
-        for row in spoilt:
+        for row in failed:
             self._drop(row, keep=False)
-        return [row.job for row in spoilt]
+        return [row.job for row in failed]
 
     def _plan(self, waiting: deque[Job]) -> dict[_Row, Span]:
         """Oldest first, so a slot is filled no later than any row that shares it needs it."""
         spans, used = {}, 0.0
         for row in self._old_then_new(waiting):
-            slots = row.lease.slots[: len(row.tokens)]
+            slots = row.allocation.slots[: len(row.tokens)]
             start = int(np.count_nonzero(self._slots.filled[slots]))
             whole_pass = min(self._limits.tokens, _MOST_PAIRS // len(slots))
             end = min(len(slots), start + math.ceil((1 - used) * whole_pass))
@@ -109,13 +109,13 @@ class Packer:
             job = waiting[0]
             if job.result.done():
                 waiting.popleft()
-            elif lease := self._slots.lease(job.tokens, job.first_read, job.longest):
-                self._rows.append(_Row(waiting.popleft(), lease, list(job.tokens)))
+            elif allocation := self._slots.allocate(job.tokens, job.first_read, job.longest):
+                self._rows.append(_Row(waiting.popleft(), allocation, list(job.tokens)))
                 yield self._rows[-1]
             elif self._rows:
                 return
             else:
-                self._make_room(int(job.longest * _HEADROOM))
+                self._allocate_cache(int(job.longest * _HEADROOM))
 
     def _forward(self, spans: dict[_Row, Span]) -> tuple[torch.Tensor, list[int]]:
         """The logits that the rows need, and how many of them are each row's."""
@@ -137,7 +137,7 @@ class Packer:
                 position_ids=torch.tensor([positions], device=model.device),
                 logits_to_keep=torch.tensor(wanted, dtype=torch.long, device=model.device),
                 use_cache=False,
-                packing=Packing(list(spans.values()), self._store, model.device),
+                packing=Packing(list(spans.values()), self._cache, model.device),
             )
         finally:
             model.set_attn_implementation(usual)
@@ -145,10 +145,10 @@ class Packer:
 
     def _drop(self, row: _Row, keep: bool) -> None:
         self._rows.remove(row)
-        self._slots.release(row.lease, keep)
+        self._slots.release(row.allocation, keep)
 
-    def _make_room(self, capacity: int) -> None:
-        self._slots, self._store = Slots(capacity), Store(capacity)
+    def _allocate_cache(self, capacity: int) -> None:
+        self._slots, self._cache = _Slots(capacity), KVCache(capacity)
 
 
 def _advance(row: _Row, logits: torch.Tensor, best: int) -> bool:
@@ -165,17 +165,18 @@ def _advance(row: _Row, logits: torch.Tensor, best: int) -> bool:
     return finished
 
 
-class Slots:
+class _Slots:
+    """Allocates the KV cache, a slot for each token. Prompts that start alike share slots."""
+
     def __init__(self, capacity: int) -> None:
-        self.capacity = capacity
         self.filled = np.zeros(capacity, dtype=bool)
         """Whether the model has read the slot's token."""
         self._users = np.zeros(capacity, dtype=np.int32)
-        self._in_use: list[Lease] = []
-        self._finished: deque[Lease] = deque()
+        self._in_use: list[_Allocation] = []
+        self._finished: deque[_Allocation] = deque()
 
-    def lease(self, tokens: list[int], sharable: int, length: int) -> Lease | None:
-        """`length` slots, up to `sharable` of them another prompt's. None if there is no room."""
+    def allocate(self, tokens: list[int], sharable: int, length: int) -> _Allocation | None:
+        """`length` slots, up to `sharable` of them another prompt's. None if too few are free."""
         prompt = np.array(tokens, dtype=np.int64)
         shared = self._longest_match(prompt[:sharable])
         self._users[shared] += 1
@@ -187,16 +188,16 @@ class Slots:
         own = free[: length - len(shared)]
         self._users[own] = 1
         self.filled[own] = False
-        self._in_use.append(Lease(prompt, np.concatenate([shared, own])))
+        self._in_use.append(_Allocation(prompt, np.concatenate([shared, own])))
         return self._in_use[-1]
 
-    def release(self, lease: Lease, keep: bool) -> None:
-        """A prompt that is kept can be shared until its room is needed."""
-        self._in_use.remove(lease)
-        kept = len(lease.prompt) if keep else 0
-        self._users[lease.slots[kept:]] -= 1
+    def release(self, allocation: _Allocation, keep: bool) -> None:
+        """A prompt that is kept can be shared until its slots are needed."""
+        self._in_use.remove(allocation)
+        kept = len(allocation.prompt) if keep else 0
+        self._users[allocation.slots[kept:]] -= 1
         if keep:
-            self._finished.append(Lease(lease.prompt, lease.slots[:kept]))
+            self._finished.append(_Allocation(allocation.prompt, allocation.slots[:kept]))
         if len(self._finished) > _FINISHED_PROMPTS_KEPT:
             self._users[self._finished.popleft().slots] -= 1
 

@@ -17,7 +17,7 @@ from misstep.probes.completion.base import (
     Prompt,
     Text,
     length_in_tokens,
-    room_for_prompt,
+    prompt_budget,
     split_options,
     without_middle,
 )
@@ -40,11 +40,11 @@ class ServedCompleter:
         self.fingerprint = server.fingerprint | {"window": context_window}
         self._server = server
         self._given_window = context_window
-        self._start_afresh()
+        self._reset()
 
-    def _start_afresh(self) -> None:
+    def _reset(self) -> None:
         """Make the parts that are tied to one run and its event loop."""
-        self._asking = asyncio.Lock()
+        self._discovering = asyncio.Lock()
         self._window = self._given_window
         self._has_tokenizer: bool | None = None
         self._scorer: OptionScorer | None = None
@@ -53,7 +53,7 @@ class ServedCompleter:
 
     async def complete(self, prompt: Prompt, max_tokens: int, decided: Decided) -> Completion:
         """The whole reply is written: a stop sequence could cut text that the answer needs."""
-        await self._meet()
+        await self._discover()
         text = printable(prompt.text)
 
         async def write(fitted: str | list[int], shortened: bool) -> Completion:
@@ -64,16 +64,16 @@ class ServedCompleter:
 
         # No token is shorter than a byte, so most prompts need no call to show that they fit.
         most = len(text.encode()) + _SPECIAL_TOKENS
-        surely_fits = self._window and most <= self._room(max_tokens)
-        async with self._after_first_of_its_kind(prompt):
+        surely_fits = self._window and most <= self._budget(max_tokens)
+        async with self._warming_prefix(prompt):
             if self._has_tokenizer and not surely_fits:
                 (tokens,) = await self._tokenize([text])
                 return await self._fitted(tokens, max_tokens, write)
             return await self._fitted(text, max_tokens, write)
 
     async def likelihoods(self, prompt: Prompt, options: Sequence[str]) -> Likelihoods:
-        await self._meet()
-        async with self._asking:
+        await self._discover()
+        async with self._discovering:
             scorer = self._scorer = self._scorer or await OptionScorer.for_server(self._server)
         text, options = printable(prompt.text), list(map(printable, options))
 
@@ -81,13 +81,13 @@ class ServedCompleter:
             figures, read = await scorer.by_text(fitted, options)
             return Likelihoods(figures, read or length_in_tokens(fitted), shortened)
 
-        async with self._after_first_of_its_kind(prompt):
+        async with self._warming_prefix(prompt):
             if self._has_tokenizer:
                 return await self._by_tokens(scorer, text, options)
             return await self._fitted(text, max(map(estimate_tokens, options)) + 1, by_text)
 
     async def close(self) -> None:
-        self._start_afresh()
+        self._reset()
         await self._server.close()
 
     async def _by_tokens(
@@ -104,8 +104,8 @@ class ServedCompleter:
 
         return await self._fitted(context, max(map(len, tails)) + 1, score)
 
-    async def _meet(self) -> None:
-        async with self._asking:
+    async def _discover(self) -> None:
+        async with self._discovering:
             if self._has_tokenizer is None:
                 # This waits for a server that is still loading, and so comes first.
                 has_tokenizer = bool(await self._server.tokenize("Hello"))
@@ -113,7 +113,7 @@ class ServedCompleter:
                 self._has_tokenizer = has_tokenizer
 
     @asynccontextmanager
-    async def _after_first_of_its_kind(self, prompt: Prompt) -> AsyncIterator[None]:
+    async def _warming_prefix(self, prompt: Prompt) -> AsyncIterator[None]:
         """One call with each prefix goes ahead, so that the rest find it in the server's cache."""
         prefix = hash(prompt.text[: prompt.shared])
         if prompt.shared:
@@ -135,19 +135,19 @@ class ServedCompleter:
     ) -> T:
         """Call with as much of the prompt as fits, which an overflow may show to be less."""
         length = max(length_in_tokens(whole), 1)
-        room = min(self._room(reply), length)
+        budget = min(self._budget(reply), length)
         for _ in range(_TRIES_TO_FIT):
             # Where tokens can only be estimated, the same share of the characters is kept.
-            fitted = without_middle(whole, len(whole) * room // length)
+            fitted = without_middle(whole, len(whole) * budget // length)
             try:
                 return await call(fitted, len(fitted) < len(whole))
             except ContextOverflowError as error:
                 overflow = error
             if overflow.limit and overflow.limit < (self._window or overflow.limit + 1):
                 self._window = overflow.limit
-            known = self._room(reply)
-            room = known if known < room else int(room * _SHRINK)
+            known = self._budget(reply)
+            budget = known if known < budget else int(budget * _SHRINK)
         raise overflow
 
-    def _room(self, reply: int) -> int:
-        return room_for_prompt(self._window, reply + _SPARE_TOKENS)
+    def _budget(self, reply: int) -> int:
+        return prompt_budget(self._window, reply + _SPARE_TOKENS)

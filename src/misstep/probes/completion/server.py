@@ -52,9 +52,9 @@ class Server:
         self._meter = meter
         self._deadline = deadline
         self._prices = Prices(model, self.url, self._service.maker, price)
-        self._start_afresh()
+        self._reset()
 
-    def _start_afresh(self) -> None:
+    def _reset(self) -> None:
         """Make the parts that are tied to one run and its event loop."""
         self._retrier = Retrier(self._endpoint, self._deadline)
         # Kept apart, as an answer from `/tokenize` does not show that `/completions` exists.
@@ -116,7 +116,7 @@ class Server:
         return self._endpoint.scrub_reply(text)
 
     async def close(self) -> None:
-        self._start_afresh()
+        self._reset()
         await self._connection.close()
 
     async def _try(self, request: dict[str, Any], expected: int, allowance: Allowance) -> Any:

@@ -30,13 +30,13 @@ from misstep.training.export.rows import Example, Group, LeftOut, Row, chat, rew
 from misstep.training.sources import Sources, ids_alone
 from misstep.training.splits import is_held_out, split_tasks
 
-ROW_FORMAT = 1
+_ROW_FORMAT = 1
 
 SPLIT_FILES = [
     split + suffix for split in ("train", "test") for suffix in (".jsonl", ".parquet", IDS_SUFFIX)
 ]
 
-CARD = "README.md"
+_CARD = "README.md"
 _MARK = "Written by `misstep export`"
 
 
@@ -48,7 +48,7 @@ class Kind(NamedTuple):
     columns: Columns
 
 
-KINDS = {
+_KINDS = {
     "stepwise": Kind(
         stepwise,
         Neutral.GOOD,
@@ -128,7 +128,7 @@ class Plan(NamedTuple):
 
 
 def export_rows(sources: Sources, plan: Plan, out: Path) -> Summary:
-    kind = KINDS[plan.kind]
+    kind = _KINDS[plan.kind]
     neutral = plan.neutral or kind.neutral
     _check(plan, out)
     summary = Summary(
@@ -146,21 +146,21 @@ def export_rows(sources: Sources, plan: Plan, out: Path) -> Summary:
     if not summary.splits:
         advice = _advice(summary, sources)
         raise MisstepError(" ".join(["no row to export.", *summary.notes, advice]))
-    with replacing(out / CARD) as file:
-        file.write(card(summary, None if plan.form == "openai" else kind.columns | SHARED_COLUMNS))
+    with replacing(out / _CARD) as file:
+        file.write(_card(summary, None if plan.form == "openai" else kind.columns | SHARED_COLUMNS))
     _remove_stale(out, plan, summary)
-    summary.notes += _cautions(summary)
+    summary.notes += _warnings(summary)
     return summary
 
 
 def _check(plan: Plan, out: Path) -> None:
     check_form(plan.form, plan.kind)
-    if plan.neutral is Neutral.KEEP and KINDS[plan.kind].is_two_way:
+    if plan.neutral is Neutral.KEEP and _KINDS[plan.kind].is_two_way:
         raise MisstepError(f"{plan.kind} rows are two-way: give --neutral good, bad or skip")
     if out.exists() and not out.is_dir():
         raise MisstepError(f"{out} is a file: --out names a folder for the splits")
-    theirs = [name for name in (CARD, *SPLIT_FILES) if (out / name).exists()]
-    if theirs and not is_export(out):
+    theirs = [name for name in (_CARD, *SPLIT_FILES) if (out / name).exists()]
+    if theirs and not _is_export(out):
         raise MisstepError(f"{out / theirs[0]} is not an export's: name another folder with --out")
 
 
@@ -197,13 +197,13 @@ def _gather(
 def _rows(
     groups: Iterable[Group], tasks: dict[str, str], plan: Plan, summary: Summary
 ) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each with the name of its split."""
-    make, neutral = KINDS[plan.kind].rows, Neutral(summary.neutral)
+    """Each row, with the name of its split."""
+    make, neutral = _KINDS[plan.kind].rows, Neutral(summary.neutral)
     for group in groups:
         for run, labels, columns in make(group, neutral, summary.left_out):
             task = tasks[run.record_id]
             row = columns | {
-                "format": ROW_FORMAT,
+                "format": _ROW_FORMAT,
                 "kind": plan.kind,
                 "record_id": run.record_id,
                 "task_id": run.task_id,
@@ -218,14 +218,14 @@ def _write(
     rows: Iterable[tuple[str, dict[str, Any]]], plan: Plan, out: Path, summary: Summary
 ) -> None:
     """A split with no rows gets no file, since `datasets` refuses an empty one."""
-    form, columns = FORMS[plan.form], KINDS[plan.kind].columns | SHARED_COLUMNS
+    form, columns = FORMS[plan.form], _KINDS[plan.kind].columns | SHARED_COLUMNS
     writers: dict[str, Write] = {}
     tasks: set[str] = set()
     with ExitStack() as files:
         for name, row in rows:
             split = summary.splits.setdefault(name, Split(name + form.suffix))
             if name not in writers:
-                claim(out)
+                _mark_unfinished(out)
                 writers[name] = files.enter_context(form.open(out / split.file, columns))
             writers[name](row)
             split.rows += 1
@@ -258,7 +258,7 @@ def _advice(summary: Summary, sources: Sources) -> str:
     return "Try another --neutral."
 
 
-def _cautions(summary: Summary) -> Iterator[str]:
+def _warnings(summary: Summary) -> Iterator[str]:
     if "unstated" in summary.labelled_by:
         yield "Some labels do not say who made them: give --by person or --by model."
     if summary.test_share and "test" not in summary.splits:
@@ -269,19 +269,19 @@ def _cautions(summary: Summary) -> Iterator[str]:
         yield "TRL ignores `weight`, and would learn the bad steps too: see docs/export.md."
 
 
-def is_export(folder: Path) -> bool:
-    return (folder / CARD).is_file() and _MARK.encode() in (folder / CARD).read_bytes()
+def _is_export(folder: Path) -> bool:
+    return (folder / _CARD).is_file() and _MARK.encode() in (folder / _CARD).read_bytes()
 
 
-def claim(folder: Path) -> None:
-    """Before the first split is written, or a stopped export would take them for the user's."""
-    if not is_export(folder):
-        with replacing(folder / CARD) as file:
+def _mark_unfinished(folder: Path) -> None:
+    """Marks the folder first, so that a stopped export's splits are not taken for the user's."""
+    if not _is_export(folder):
+        with replacing(folder / _CARD) as file:
             file.write(f"{_MARK}, which has not finished: run it again.\n".encode())
 
 
-def card(summary: Summary, columns: Columns | None) -> bytes:
-    """Types that are guessed from a file's first lines can be wrong for the rest."""
+def _card(summary: Summary, columns: Columns | None) -> bytes:
+    """README.md. It states the columns' types, which `datasets` would guess from the first rows."""
     facts = {name: getattr(summary, name) for name in summary.__struct_fields__ if name != "notes"}
     lines = [
         *(_header(summary, columns) if columns else ()),

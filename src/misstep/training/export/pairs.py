@@ -19,13 +19,13 @@ from misstep.training.export.rows import (
     LeftOut,
     Row,
     chat_messages,
-    count_untaught,
+    count_left_out,
     tools_text,
 )
 from misstep.training.sources import Labels
 
 
-class _Move(NamedTuple):
+class _Step(NamedTuple):
     """A labelled step, and where in its group to find it."""
 
     label: Label
@@ -37,17 +37,17 @@ class _Move(NamedTuple):
 
 
 def preference_pairs(group: Group, neutral: Neutral, left_out: LeftOut) -> Iterator[Row]:
-    points: dict[str, dict[str, list[_Move]]] = defaultdict(lambda: defaultdict(list))
+    points: dict[str, dict[str, list[_Step]]] = defaultdict(lambda: defaultdict(list))
     for position, example in enumerate(group):
         prefixes = _prefixes(example.run)
-        for move, message in _moves(example, position, neutral, left_out):
+        for taken, message in _labelled_steps(example, position, neutral, left_out):
             # A trainer cannot render an empty prompt.
-            if move.step > 0 and neutral.applied(move.label) is not None:
-                points[prefixes[move.step]][message_digest(message)].append(move)
+            if taken.step > 0 and neutral.applied(taken.label) is not None:
+                points[prefixes[taken.step]][message_digest(message)].append(taken)
     for steps in (steps for steps in points.values() if len(steps) > 1):
         ranked = []
         for copies in steps.values():
-            ranks = {neutral.applied(move.label) or 0 for move in copies}
+            ranks = {neutral.applied(taken.label) or 0 for taken in copies}
             if len(ranks) == 1:
                 ranked.append((ranks.pop(), copies[0]))
             else:
@@ -58,6 +58,7 @@ def preference_pairs(group: Group, neutral: Neutral, left_out: LeftOut) -> Itera
 
 
 def search_of(run: Trajectory) -> SearchRecord | None:
+    """The candidates of a step-level search, as `misstep rollout` records them."""
     record = run.meta.get(ROLLOUT)
     if not isinstance(record, dict) or not record.get("search"):
         return None
@@ -72,9 +73,9 @@ def search_of(run: Trajectory) -> SearchRecord | None:
     return search
 
 
-def _moves(
+def _labelled_steps(
     example: Example, position: int, neutral: Neutral, left_out: LeftOut
-) -> Iterator[tuple[_Move, Message]]:
+) -> Iterator[tuple[_Step, Message]]:
     run, labels = example
     search = search_of(run)
     for step in run.steps:
@@ -83,13 +84,13 @@ def _moves(
         # The run's own labels overrule the search's, and so does a dispute over them.
         if label is None and choice and step not in labels.disputed:
             left_out.neutral_steps += neutral.applied(choice.label) is None
-            yield _Move(choice.label, position, step, searched=True), run.messages[step]
+            yield _Step(choice.label, position, step, searched=True), run.messages[step]
         elif label is not None and neutral.applied(label) is not None:
-            yield _Move(label, position, step), run.messages[step]
+            yield _Step(label, position, step), run.messages[step]
         else:
-            count_untaught(step, labels, left_out)
+            count_left_out(step, labels, left_out)
         for number, other in enumerate(choice.rejected if choice else ()):
-            yield _Move(other.label, position, step, True, number), other.message
+            yield _Step(other.label, position, step, True, number), other.message
 
 
 def _prefixes(run: Trajectory) -> list[str]:
@@ -101,7 +102,7 @@ def _prefixes(run: Trajectory) -> list[str]:
     return prefixes
 
 
-def _row(group: Group, better: _Move, worse: _Move) -> Row:
+def _row(group: Group, better: _Step, worse: _Step) -> Row:
     (run, labels), (other, other_labels) = _up_to(group, better), _up_to(group, worse)
     *prompt, chosen = chat_messages(run)
     makers = {labels.by, other_labels.by}
@@ -120,12 +121,12 @@ def _row(group: Group, better: _Move, worse: _Move) -> Row:
     return Row(run, Labels(by=by, judge=judges), columns)
 
 
-def _up_to(group: Group, move: _Move) -> Example:
+def _up_to(group: Group, taken: _Step) -> Example:
     """The run as it stood with that step just taken, and whose label the step has."""
-    run, labels = group[move.position]
-    message = run.messages[move.step]
-    if move.searched and (search := search_of(run)):
+    run, labels = group[taken.position]
+    message = run.messages[taken.step]
+    if taken.searched and (search := search_of(run)):
         labels = Labels(by="model", judge=search.judge)
-        if move.candidate is not None:
-            message = search.steps[move.step].rejected[move.candidate].message
-    return Example(replace(run, messages=[*run.messages[: move.step], message]), labels)
+        if taken.candidate is not None:
+            message = search.steps[taken.step].rejected[taken.candidate].message
+    return Example(replace(run, messages=[*run.messages[: taken.step], message]), labels)

@@ -20,7 +20,7 @@ class Example(NamedTuple):
 
 
 class Group:
-    """The rollouts of one task, in the order of the input."""
+    """The rollouts of one task, in input order. They are kept in a file, to save memory."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
@@ -49,6 +49,11 @@ class LeftOut(Struct):
     neutral_steps: int = 0
     contested_steps: int = 0
 
+    @property
+    def is_incomplete(self) -> bool:
+        """Whether runs were lost to a fault in the input, and not just for lack of labels."""
+        return bool(self.unscored_runs or self.mismatched_runs or self.repeated_runs)
+
     def notes(self) -> Iterator[str]:
         counts = {
             "Runs left out because they are unscored": self.unscored_runs,
@@ -76,7 +81,7 @@ def stepwise(group: Group, neutral: Neutral, left_out: LeftOut) -> Iterator[Row]
         problem, texts = Solution.of(run)
         completions, pending = [], []
         for step, text in zip(run.steps, texts, strict=True):
-            # The form has no place for a step without a label, so that opens the next one.
+            # Every completion needs a label, so an unlabelled step is joined to the next.
             pending.append(text)
             if step in targets:
                 completions.append("\n".join(pending))
@@ -112,7 +117,7 @@ def chat(group: Group, neutral: Neutral, left_out: LeftOut) -> Iterator[Row]:
 def rewards(group: Group, neutral: Neutral, left_out: LeftOut) -> Iterator[Row]:
     given = [_targets(run, labels, neutral, left_out) for run, labels in group]
     pooled = [reward for each in given for reward in each.values()]
-    mean, spread = (fmean(pooled), pstdev(pooled)) if pooled else (0, 0)
+    mean, deviation = (fmean(pooled), pstdev(pooled)) if pooled else (0, 0)
     rollouts = sum(map(bool, given))
     left_out.runs_without_row += len(given) - rollouts
     for (run, labels), targets in zip(group, given, strict=True):
@@ -123,7 +128,7 @@ def rewards(group: Group, neutral: Neutral, left_out: LeftOut) -> Iterator[Row]:
                 "steps": list(targets),
                 "rewards": [float(reward) for reward in targets.values()],
                 "advantages": [
-                    round((reward - mean) / spread, 6) if spread else 0.0
+                    round((reward - mean) / deviation, 6) if deviation else 0.0
                     for reward in targets.values()
                 ],
                 "rollouts": rollouts,
@@ -145,17 +150,17 @@ def tools_text(run: Trajectory) -> str:
 def _targets(
     run: Trajectory, labels: Labels, neutral: Neutral, left_out: LeftOut
 ) -> dict[int, Label]:
-    """What to learn of each step that teaches something, in order."""
+    """The label to train on, for each step that has one once `neutral` is applied."""
     targets = {}
     for step in run.steps:
         if (target := neutral.applied(labels.steps.get(step))) is not None:
             targets[step] = target
         else:
-            count_untaught(step, labels, left_out)
+            count_left_out(step, labels, left_out)
     return targets
 
 
-def count_untaught(step: int, labels: Labels, left_out: LeftOut) -> None:
+def count_left_out(step: int, labels: Labels, left_out: LeftOut) -> None:
     if step in labels.steps:
         left_out.neutral_steps += 1
     elif step in labels.disputed:

@@ -1,5 +1,6 @@
 """`misstep train`: fine-tuning a Hugging Face model into a step classifier."""
 
+import os
 import time
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
@@ -15,9 +16,9 @@ from misstep.grading.lock import locked
 from misstep.masking import Masker
 from misstep.models.local import Checkpoint, libraries
 from misstep.training.reward import examples, network
-from misstep.training.reward.fitting import Fitting
 from misstep.training.reward.record import Data, Folder, Record, Settings, check_usable
 from misstep.training.reward.report import measure
+from misstep.training.reward.trainer import Trainer
 
 _SECONDS_BETWEEN_LINES = 15
 
@@ -34,6 +35,8 @@ class Job(Struct, kw_only=True):
     tell: Callable[[str], None]
 
     def __post_init__(self) -> None:
+        if os.environ.get("WORLD_SIZE", "1") != "1":
+            raise MisstepError("training uses one device: run it without a distributed launcher")
         check_usable(self.out)
         if self.checkpoint.is_folder and Path(self.checkpoint.name) == self.out.resolve():
             raise MisstepError(f"--model {self.out} would be overwritten: give another --out")
@@ -80,34 +83,34 @@ def train_model(
             job.tell(f"{job.out} is already trained.")
             return record
         job.tell(f"Training on {len(seen):,} steps, with {len(unseen):,} held out.")
-        fitting = Fitting(classifier, seen, settings, half=network.uses_bfloat16(checkpoint))
-        _fit(fitting, folder, job)
+        trainer = Trainer(classifier, seen, settings, half=network.uses_bfloat16(checkpoint))
+        _fit(trainer, folder, job)
         folder.save_model(lambda draft: network.save(classifier, settings, draft))
-        record.losses = fitting.epoch_losses()
+        record.losses = trainer.epoch_losses()
         record.held_out = measure(classifier, unseen, settings) if unseen else None
         record.finished = True
         folder.finish(record)
     return record
 
 
-def _fit(fitting: Fitting, folder: Folder, job: Job) -> None:
+def _fit(trainer: Trainer, folder: Folder, job: Job) -> None:
     torch, _ = libraries()
     if folder.checkpoint.exists():
-        fitting.restore(folder.checkpoint)
-        job.tell(f"Resuming after update {len(fitting.losses):,} of {fitting.updates:,}.")
-    started = saved_at = told_at = time.monotonic()
-    first = told = len(fitting.losses)
+        trainer.restore(folder.checkpoint)
+        job.tell(f"Resuming after update {len(trainer.losses):,} of {trainer.updates:,}.")
+    started = saved_at = reported_at = time.monotonic()
+    first = reported = len(trainer.losses)
     try:
-        for _ in fitting.run():
-            now, done = time.monotonic(), len(fitting.losses)
-            if now - saved_at >= job.save_every or done == fitting.updates:
-                fitting.save(folder.checkpoint)
+        for _ in trainer.run():
+            now, done = time.monotonic(), len(trainer.losses)
+            if now - saved_at >= job.save_every or done == trainer.updates:
+                trainer.save(folder.checkpoint)
                 saved_at = time.monotonic()
-            if now - told_at >= _SECONDS_BETWEEN_LINES:
-                loss = sum(fitting.losses[told:]) / (done - told)
-                minutes = (now - started) / (done - first) * (fitting.updates - done) / 60
-                job.tell(f"{done:,}/{fitting.updates:,}, loss {loss:.3f}, {minutes:,.0f} min left")
-                told_at, told = now, done
+            if now - reported_at >= _SECONDS_BETWEEN_LINES:
+                loss = sum(trainer.losses[reported:]) / (done - reported)
+                minutes = (now - started) / (done - first) * (trainer.updates - done) / 60
+                job.tell(f"{done:,}/{trainer.updates:,}, loss {loss:.3f}, {minutes:,.0f} min left")
+                reported_at, reported = now, done
     except torch.OutOfMemoryError:
         raise MisstepError(
             "out of memory: lower --batch-size (and raise --accumulate) or --context-window, "

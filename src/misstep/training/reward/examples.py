@@ -34,7 +34,7 @@ class Example(NamedTuple):
 
 
 def labelled_runs(sources: Sources, by: Maker | None, on_skip: OnSkip) -> list[Trajectory]:
-    """One with no labels is kept as its ids alone, since a sub-agent's task is its parent's."""
+    """The runs to train on. An unlabelled one keeps its ids, since it may be another's parent."""
     runs: dict[str, Trajectory] = {}
     unlabelled: list[Trajectory] = []
     for run, labels in sources:

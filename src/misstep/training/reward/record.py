@@ -14,9 +14,9 @@ from misstep.core.files import remove_drafts, replacing
 from misstep.core.labels import Neutral
 from misstep.metrics.bootstrap import Difference, Estimate
 
-RECORD_FORMAT = 1
+_RECORD_FORMAT = 1
 
-RECORD = "training.json"
+_RECORD = "training.json"
 _MARKS_A_MODEL = "config.json"
 
 
@@ -73,7 +73,7 @@ class HeldOut(Struct, kw_only=True):
 
 
 class Record(Struct, kw_only=True):
-    format: int = RECORD_FORMAT
+    format: int = _RECORD_FORMAT
     versions: dict[str, str]
     settings: Settings
     data: Data
@@ -91,7 +91,7 @@ class Folder:
     def begin(self, planned: Record, *, fresh: bool) -> Record:
         """The record of the same training if it was begun before, or else the planned one."""
         remove_drafts(self.checkpoint)
-        if (self.path / RECORD).exists() and not fresh:
+        if (self.path / _RECORD).exists() and not fresh:
             stored = self._stored()
             self._check_same(stored, planned)
             if stored.finished and not (self.path / _MARKS_A_MODEL).exists():
@@ -120,13 +120,13 @@ class Folder:
         self.checkpoint.unlink(missing_ok=True)
 
     def _write(self, record: Record) -> None:
-        with replacing(self.path / RECORD) as file:
+        with replacing(self.path / _RECORD) as file:
             file.write(jsonio.pretty(record))
 
     def _stored(self) -> Record:
-        path = self.path / RECORD
+        path = self.path / _RECORD
         try:
-            return jsonio.decode_stored(path.read_bytes(), Record, path, RECORD_FORMAT)
+            return jsonio.decode_stored(path.read_bytes(), Record, path, _RECORD_FORMAT)
         except (ValueError, msgspec.ValidationError) as error:
             raise MisstepError(f"{path} is damaged ({error}): add --fresh to start again") from None
 
@@ -148,5 +148,5 @@ def check_usable(path: Path) -> None:
     """Before a model is loaded, which takes long."""
     if path.exists() and not path.is_dir():
         raise MisstepError(f"{path} is a file; --out takes a folder")
-    if not (path / RECORD).exists() and any(path.glob("[!.]*")):
+    if not (path / _RECORD).exists() and any(path.glob("[!.]*")):
         raise MisstepError(f"{path} holds files that training did not write: give another --out")

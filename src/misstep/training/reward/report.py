@@ -18,13 +18,15 @@ _RARE = 0.1
 
 
 def measure(classifier: Classifier, examples: Sequence[Example], settings: Settings) -> HeldOut:
-    chances = classifier.probabilities([each.encoded for each in examples], settings.batch_size)
-    if any(math.isnan(each[-1]) for each in chances):
+    probabilities = classifier.probabilities(
+        [each.encoded for each in examples], settings.batch_size
+    )
+    if any(math.isnan(each[-1]) for each in probabilities):
         raise MisstepError("the model's scores are not numbers: lower --learning-rate, add --fresh")
-    said = [label_of(each, DEFAULT_THRESHOLD) for each in chances]
+    predicted = [label_of(each, DEFAULT_THRESHOLD) for each in probabilities]
     rows = [
         (task, (1, guess == label, label == 1, guess == -1, label == -1, guess == label == -1))
-        for (_, label, task, _), guess in zip(examples, said, strict=True)
+        for (_, label, task, _), guess in zip(examples, predicted, strict=True)
     ]
     steps, right, good, alarms, errors, caught = resample(rows, settings.seed)
     changed_tasks = sum(totals[1] != totals[2] for totals in task_totals(rows))
@@ -34,7 +36,9 @@ def measure(classifier: Classifier, examples: Sequence[Example], settings: Setti
         step_acc=estimate(ratio(right, steps)),
         always_good=estimate(ratio(good, steps)),
         gain=difference(ratio(good, steps), ratio(right, steps), int(changed_tasks)),
-        auroc=float(roc_auc_score(is_error, [each[-1] for each in chances])) if has_both else None,
+        auroc=float(roc_auc_score(is_error, [each[-1] for each in probabilities]))
+        if has_both
+        else None,
         error_precision=estimate(ratio(caught, alarms)),
         error_recall=estimate(ratio(caught, errors)),
     )

@@ -18,12 +18,12 @@ from misstep.training.reward.record import Settings
 
 _WARM_UP = 0.1
 _WEIGHT_DECAY = 0.01
-_HEAD_START = 10
+_HEAD_RATE_FACTOR = 10
 """The head begins at random, and learns this many times as fast as the rest."""
 _BATCHES_SORTED_TOGETHER = 16
 
 
-class Fitting:
+class Trainer:
     def __init__(
         self, classifier: Classifier, examples: Sequence[Example], settings: Settings, *, half: bool
     ) -> None:
@@ -44,13 +44,13 @@ class Fitting:
             {
                 "params": [weights],
                 "weight_decay": _WEIGHT_DECAY if weights.ndim > 1 else 0,
-                "peak": settings.learning_rate * (_HEAD_START if weights in head else 1),
+                "peak": settings.learning_rate * (_HEAD_RATE_FACTOR if weights in head else 1),
             }
             for weights in self._weights.values()
         ]
         self._optimiser = self._torch.optim.AdamW(groups, fused=True)
         counts = Counter(each.label for each in examples)
-        self._worth = {
+        self._class_weights = {
             label: len(examples) / (len(counts) * count) if settings.balance else 1
             for label, count in counts.items()
         }
@@ -91,14 +91,14 @@ class Fitting:
             raise MisstepError(f"{path} is damaged: add --fresh to start again") from None
 
     def _groups(self, epoch: int) -> list[list[Example]]:
-        """Each update's examples. They are of like length, so that little is padding."""
+        """Each update's examples. They are of similar length, so that little is padding."""
         rng = Random(f"{self._settings.seed}:{epoch}")
         size = self._settings.batch_size * self._settings.accumulate
         # Steps at one place in one task are much alike, so side by side they show what matters.
-        rivals = defaultdict(list)
+        alike = defaultdict(list)
         for each in rng.sample(self._examples, len(self._examples)):
-            rivals[each.task, each.step].append(each)
-        shuffled = list(chain.from_iterable(rng.sample(list(rivals.values()), len(rivals))))
+            alike[each.task, each.step].append(each)
+        shuffled = list(chain.from_iterable(rng.sample(list(alike.values()), len(alike))))
         groups = [
             group
             for pool in _chunks(shuffled, size * _BATCHES_SORTED_TOGETHER)
@@ -110,9 +110,11 @@ class Fitting:
         number = len(self.losses)
         self._torch.manual_seed(Random(f"{self._settings.seed}:dropout:{number}").getrandbits(63))
         warm_up = math.ceil(_WARM_UP * self.updates)
-        pace = min((number + 1) / warm_up, (self.updates - number) / (self.updates - warm_up + 1))
+        schedule = min(
+            (number + 1) / warm_up, (self.updates - number) / (self.updates - warm_up + 1)
+        )
         for group in self._optimiser.param_groups:
-            group["lr"] = group["peak"] * pace
+            group["lr"] = group["peak"] * schedule
         total = 0.0
         for batch in _chunks(examples, self._settings.batch_size):
             loss = self._summed_loss(batch) / len(examples)
@@ -132,11 +134,11 @@ class Fitting:
             logits = self._classifier.logits([each.encoded for each in batch])
         classes = [self._classifier.labels.index(each.label) for each in batch]
         losses = -logits.log_softmax(dim=-1)[range(len(batch)), classes]
-        return losses @ losses.new_tensor([self._worth[each.label] for each in batch])
+        return losses @ losses.new_tensor([self._class_weights[each.label] for each in batch])
 
 
 def _rough_length(example: Example) -> int:
-    """Exact lengths would part the rivals."""
+    """Sorting by exact length would separate the steps that belong side by side."""
     return math.ceil(len(example.encoded.tokens) / 128)
 
 
