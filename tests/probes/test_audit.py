@@ -51,6 +51,7 @@ def test_each_planted_shortcut_is_found_and_a_fair_task_has_none():
     rows += [row | {"answer": 2} for row in choices("commonest letter", fair)]
     result = audited([*rows, *choices("fair", fair)])
     fair = result["tasks"].pop("fair")
+    assert result["tasks"].keys() == {*PLANTED, "commonest letter"}
     for name, task in result["tasks"].items():
         assert (task["shortcut_name"], task["best_shortcut"], task["chance"]) == (name, 1, 0.25)
     assert fair["guessers"]["longest"] == 0.25, "a tie of all four is worth a quarter"

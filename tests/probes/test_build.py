@@ -77,9 +77,9 @@ def test_failed_rollouts_give_distractors_and_successful_ones_never_do():
         assert loan(task, 4) in offered
         assert loan(task, 2) not in offered
         assert all(re.search(r"LN\d+", option)[0] in each["question"] for option in each["options"])
-    for each in of_task(questions, "planning/next_step"):
-        if each["source"]["step"] == 4:
-            assert "get_loan" not in wrong(each)
+    reads = [q for q in of_task(questions, "planning/next_step") if q["source"]["step"] == 4]
+    assert {right(each) for each in reads} == {"get_loan"}
+    assert all(each["options"].count("get_loan") == 1 for each in reads)
 
 
 def test_a_step_that_could_come_in_either_order_is_no_distractor():
@@ -125,7 +125,10 @@ def test_a_seed_gives_the_same_bytes_in_any_process():
 
 def test_a_long_run_is_shortened_and_says_so():
     policy = "Always be polite to every member. " * 2000
-    _, questions = build([library(t, policy=policy) for t in TASKS], "--prompt-tokens", 2048)
+    done, questions = build([library(t, policy=policy) for t in TASKS], "--prompt-tokens", 2048)
+    assert done.returncode == 0, done.stderr
+    assert Counter(q["task"] for q in questions) == Counter(q["task"] for q in build(RUNS)[1])
+    assert of_task(questions, "action/arguments")
     for each in questions:
         assert "left out ...]" in each["question"]
         assert "Case" in each["question"]

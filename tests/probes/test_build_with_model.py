@@ -29,7 +29,7 @@ def test_a_model_writes_distractors_and_drops_what_it_finds_ambiguous():
         calls = len(server.requests)
         assert built_with(server)[1] == questions
     assert (done.returncode, len(server.requests)) == (0, calls)
-    assert server.most_at_once <= 2
+    assert 0 < server.most_at_once <= 2
     assert not any(FAREWELL in each.text or SCRIPT in each.text for each in server.requests)
     for each in of_task(questions, "planning/next_step"):
         assert sorted(wrong(each)) == [f"{right(each)} spoilt{n}" for n in range(3)]

@@ -187,6 +187,7 @@ def test_the_cost_limit_leaves_failures_and_no_secret_is_kept():
         flags = ("--price", "1000,1000", "--max-cost", "0.08")
         [task] = probe(server, write_choices(4), *flags, status=3)["tasks"].values()
     assert 0 < task["failed"] < task["n"] == 4
+    assert "127.0.0.1" in Path("run/probe.json").read_text()
     assert not [path for path in Path("run").iterdir() if b"hunter2" in path.read_bytes()]
 
 

@@ -26,6 +26,7 @@ def test_it_learns_all_three_labels(model):
     verdicts = grade(model, *(refund(77, label) for label in REPLIES))
 
     assert [each.step_labels for each in verdicts] == [{1: 1, 3: label} for label in REPLIES]
+    assert chances(verdicts[-1]).keys() == {1, 3}
     for probabilities in chances(verdicts[-1]).values():
         assert probabilities.keys() == {-1, 0, 1}
         assert sum(probabilities.values()) == pytest.approx(1)
@@ -67,6 +68,7 @@ def test_padding_changes_no_score(model):
 
     together, alone = (grade(model, *runs, batch_size=size) for size in (8, 1))
 
+    assert len(together) == len(runs)
     for one, other in zip(together, alone, strict=True):
         assert chances(one)[1] == pytest.approx(chances(other)[1], abs=1e-5)
 
@@ -143,7 +145,11 @@ def test_any_text_fits_and_stays_plain(tokenizer, past, step):
     messages = [make("".join(text)) for make, text in past]
     encoder = Encoder(tokenizer, 64)
 
-    for _, window in encoder.windows(parse_run([*messages, call("f", "".join(step))])):
+    run = parse_run([*messages, call("f", "".join(step))])
+    windows = dict(encoder.windows(run))
+
+    assert list(windows) == list(run.steps) != []
+    for window in windows.values():
         tokens = encoder.encode(window).tokens
         assert len(tokens) <= 64
         marks = tokens.count(tokenizer.sep_token_id or tokenizer.eos_token_id)
