@@ -1,5 +1,6 @@
 """The shipped environment's checks tell right from wrong."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -29,3 +30,13 @@ def test_too_little_and_too_much_both_fail(task):
     assert desk.check(told)
     desk.waive_fee("F-8803")
     assert not desk.check(told)
+
+
+def test_a_folder_that_a_release_wrote_is_resumed():
+    """Its keys hold digests of `desk.py` and `agent.py`, so any edit to those sets it aside."""
+    shutil.copytree(Path(__file__).with_name("released"), "out")
+    [stored] = rollouts()
+    model = "misstep.rollout.library.agent:act"
+    done = roll(None, "--task", "waive", environment="library", model=model)
+    assert "1 of 1 rollouts are already in out" in done.stderr
+    assert rollouts() == [stored]

@@ -25,7 +25,7 @@ from misstep.rollout.user_code import Caller
 
 log = logging.getLogger("misstep")
 
-SHIPPED = {"library": "misstep.rollout.library.desk:Desk"}
+_SHIPPED = {"library": "misstep.rollout.library.desk:Desk"}
 
 _TOOL_LISTS = {
     "tools": {},
@@ -62,13 +62,13 @@ class Environment:
     ) -> None:
         if not spec and not mcp:
             raise MisstepError("name an environment, such as `library` or FILE.py:CLASS, or --mcp")
-        if spec and spec not in SHIPPED and not all(spec.rpartition(":")):
-            forms = ", ".join([*SHIPPED, "FILE.py:CLASS"])
+        if spec and spec not in _SHIPPED and not all(spec.rpartition(":")):
+            forms = ", ".join([*_SHIPPED, "FILE.py:CLASS"])
             raise MisstepError(f"unknown environment {spec!r}: use {forms} or package.module:CLASS")
         self._make: Any = lambda task: []
         code = None
         if spec:
-            self._make, code = import_object(SHIPPED.get(spec, spec), "environment")
+            self._make, code = import_object(_SHIPPED.get(spec, spec), "environment")
         if not callable(self._make):
             raise MisstepError(
                 f"{spec} is not an environment: give a class or a function that takes a task, "

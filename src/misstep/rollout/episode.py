@@ -7,7 +7,7 @@ import msgspec
 from misstep.core import jsonio
 from misstep.core.errors import UnscoredError
 from misstep.core.trajectory import Message, Trajectory
-from misstep.guard import Decision
+from misstep.guard.policy import ALLOWED, Decision
 from misstep.rollout import record
 from misstep.rollout.environment import Environment, World
 from misstep.rollout.policy import Entry, Policy, SimulatedUser
@@ -104,7 +104,7 @@ class _Episode:
         else:
             entry = await policy.next_step(self._past, self._tools)
         self._past.append(entry)
-        decision = Decision(action="allow", reason="")
+        decision = ALLOWED
         if judge and self._setup.guarded and entry.message.tool_calls:
             decision = await judge.decision(self._messages, self._tools, verdict)
         if decision.action != "allow":
