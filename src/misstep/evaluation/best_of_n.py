@@ -53,7 +53,7 @@ class Selection(Struct, kw_only=True):
     single_rollout_tasks: int
     unscored_rollouts: int
     unscored_tasks: int
-    """Those with no scored rollout, whose pick is a blind one."""
+    """Those with no scored rollout, whose pick is random."""
 
 
 def select(inputs: Inputs, strategy: str | None, seed: int) -> Selection:

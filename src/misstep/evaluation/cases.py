@@ -67,7 +67,9 @@ def load_cases(
     pinned = {file.sha256 for file in suite.data.files}
     used = dict.fromkeys(file for file, _ in found)
     unpinned = [file.name for file in used if not file.path or sha256_of(file.path) not in pinned]
-    return Cases(_spread(runs, suite, limit, seed), len(runs), inputs, unpinned, scan.skipped)
+    return Cases(
+        _stratified_sample(runs, suite, limit, seed), len(runs), inputs, unpinned, scan.skipped
+    )
 
 
 def _subset(run: Trajectory) -> str:
@@ -118,20 +120,22 @@ def _check_subsets(wanted: Iterable[str], known: Collection[str], where: str) ->
             raise MisstepError(f"{where} has no subset {name!r}, only {', '.join(known)}")
 
 
-def _spread(runs: list[Trajectory], suite: Suite, limit: int | None, seed: int) -> list[Trajectory]:
-    """The start of one fixed order, so that a larger limit extends a smaller one.
+def _stratified_sample(
+    runs: list[Trajectory], suite: Suite, limit: int | None, seed: int
+) -> list[Trajectory]:
+    """A prefix of one seeded order, so that a larger limit extends a smaller one.
 
     Subsets take turns. Where F1 needs both, each turn is a faulty case and then a clean one.
     """
     if limit is None or limit >= len(runs):
         return runs
-    piles: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+    strata: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
     for run in runs:
         is_clean = suite.first_error_only and -1 not in (run.step_labels or {}).values()
-        piles[_subset(run)][is_clean].append(run.record_id)
+        strata[_subset(run)][is_clean].append(run.record_id)
     shuffled = [
-        sorted(pile, key=lambda record_id: jsonio.digest([seed, record_id]))
-        for pile in chain.from_iterable(piles.values())
+        sorted(stratum, key=lambda record_id: jsonio.digest([seed, record_id]))
+        for stratum in chain.from_iterable(strata.values())
     ]
     chosen = set(list(filter(None, chain.from_iterable(zip_longest(*shuffled))))[:limit])
     return [run for run in runs if run.record_id in chosen]

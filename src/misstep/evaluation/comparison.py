@@ -59,7 +59,7 @@ class Comparison(Struct, kw_only=True):
     first: str
     second: str
     conclusion: Conclusion
-    """The second beside the first."""
+    """How the second compares with the first."""
     regression: bool
     """Whether the second is clearly worse on any headline figure, or could be, given its gaps."""
     tasks: int
@@ -147,7 +147,7 @@ def _compare_agents(first: Recorded, second: Recorded, seed: int) -> Comparison:
         )
     differences = _paired(before, after, seed)
     conclusion = _conclude(differences, _AGENT_DIRECTIONS)
-    # A gate must not pass for lack of verdicts, so it sees each gap in the second as a failure.
+    # Missing verdicts must not pass the gate, so it counts each one in the second as a failure.
     failure = [1.0, 1.0, 0.0, np.nan]
     at_worst = dict.fromkeys(before, np.array(failure)) | _task_means(
         (each.task_id, _agent_figures(each) if each.status == "done" else failure)

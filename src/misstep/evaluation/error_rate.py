@@ -81,8 +81,8 @@ def corrected_rate(guesses: Floats, truths: Floats, tasks: NDArray[np.int64]) ->
     influence = weight * (guesses - guesses.mean()) / len(guesses)
     influence[known] += (residuals - residuals.mean()) / len(residuals)
     variance = (np.bincount(tasks, influence) ** 2).sum() * labelled_tasks / (labelled_tasks - 2)
-    # A small sample in which the judge is never wrong must not pass for certainty, so the
-    # variance allows for one more miss in each direction among the runs that have no label.
+    # Allow for one more miss in each direction among the unlabelled runs, so that a small
+    # sample in which the judge is never wrong still has an interval of some width.
     variance += 2 * (1 - known.mean()) / (len(residuals) + 2) ** 2
     margin = float(stdtrit(labelled_tasks - 2, 0.975)) * math.sqrt(variance)
     low, middle, high = np.clip([rate - margin, rate, rate + margin], 0, 1).tolist()

@@ -23,15 +23,13 @@ from misstep.evaluation.score_tables import (
 )
 from misstep.evaluation.scoring import Scorecard, Scored
 from misstep.masking import Masker, Masking
-from misstep.metrics.protocols import METRIC_TITLES, PROTOCOLS, Pair, Scores
+from misstep.metrics.protocols import METRIC_TITLES, PROTOCOLS, RIGHT_CALLS, Pair, Scores
 from misstep.pages.packing import Texts, facts_of, pack, task_of, task_previews
 from misstep.pages.page import RUN_MODULES, RUN_STYLES, render_page
 from misstep.pages.plots import Axis, Figure, Scale, scale_for
 from misstep.pages.tables import percent
 from misstep.pages.wording import caveat, visible
 from misstep.readers.predictions import Recorded
-
-_AGREEING_CALLS = ("exact", "rightly_none")
 
 _NO_VERDICT = Verdict.unscored("The judge has no prediction for this run.")
 
@@ -67,18 +65,18 @@ class DisputedRun(Struct, omit_defaults=True, rename="camel"):
     first_error: int | None = None
     outcome: int | None = None
     has_text: bool = False
-    """The labels came with the run's messages, whether or not the page has room for them."""
+    """The labels came with the run's messages, even if the page leaves them out."""
 
 
 class Dissent(Struct, omit_defaults=True, rename="camel"):
     """What a judge said of a run on which it differs from the labels."""
 
     place: int
-    """The run's, among the disputed runs."""
+    """The run's index among the disputed runs."""
     call: str
     labels: Mapping[int, int]
     findings: dict[int, Finding] | None
-    """None where the page has no room for them."""
+    """None once the page's size budget is spent."""
     first_error: int | None = None
     outcome: int | None = None
     final_reason: str | None = None
@@ -123,7 +121,7 @@ def write_leaderboard(
         tables=leaderboard_tables(card) + error_tables(card),
         disagreements=_pack_disagreements(scored.joined, budget, Masker(mask)),
         categories=[[name, category.title] for name, category in CATEGORIES.items()],
-        agreeing_calls=_AGREEING_CALLS,
+        agreeing_calls=RIGHT_CALLS,
         address=address,
         judge_plots=judge_plots,
         percent=percent,
@@ -192,7 +190,7 @@ def _pack_disagreements(judges: Sequence[Joined], budget: int, masker: Masker) -
 
 
 def _is_disputed(pair: Pair) -> bool:
-    return pair.matches < len(pair.true_labels) or pair.first_error_call not in _AGREEING_CALLS
+    return pair.matches < len(pair.true_labels) or not pair.first_error_is_right
 
 
 def _masked(pair: Pair, masker: Masker) -> Pair:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from urllib.parse import urlencode
 
-from misstep.evaluation.score_tables import difference_text, ranked_judges, subset_names
+from misstep.evaluation.score_tables import ranked_judges, starred, subset_names
 from misstep.evaluation.scoring import JudgeEntry, Scorecard
 from misstep.metrics.error_analysis import Slice
 from misstep.metrics.policies import Policy
@@ -89,12 +89,8 @@ def _thinking(card: Scorecard) -> Iterator[IntervalPlot]:
     metrics = PROTOCOLS[card.protocol].headline
     rows = []
     for effect in card.thinking:
-        figures = [
-            Figure(
-                change.difference, change.interval, "* " * change.clear + difference_text(change)
-            )
-            for change in (effect.differences[metric] for metric in metrics)
-        ]
+        changes = (effect.differences[metric] for metric in metrics)
+        figures = [Figure(each.difference, each.interval, starred(each)) for each in changes]
         rows.append((effect.thinking, figures))
     if rows:
         yield IntervalPlot(

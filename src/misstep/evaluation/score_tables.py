@@ -35,10 +35,10 @@ class Ranked(NamedTuple):
 
 def ranking(card: Scorecard) -> list[Ranked]:
     """Judges and baselines, the best first, and then the published figures."""
-    chief = PROTOCOLS[card.protocol].headline[0]
+    main = PROTOCOLS[card.protocol].headline[0]
     measured = [Ranked("judge", entry) for entry in card.judges]
     measured += (Ranked("baseline", entry) for entry in card.baselines)
-    measured.sort(key=lambda row: -(row.entry.overall.rate(chief) or 0))
+    measured.sort(key=lambda row: -(row.entry.overall.rate(main) or 0))
     return measured + [Ranked("published", entry) for entry in card.published]
 
 
@@ -56,24 +56,6 @@ def subset_names(card: Scorecard) -> list[str]:
 
 def leaderboard_tables(card: Scorecard) -> list[Table]:
     return [_overall(card), *([_by_subset(card)] if len(subset_names(card)) > 1 else [])]
-
-
-def csv_rows(card: Scorecard) -> Iterator[list[str | float | None]]:
-    """A row for each judge and subset. Rates are fractions."""
-    metrics, counts = metric_names(card), ("runs", "steps", "missing", "failed")
-    columns = (f"{metric}{part}" for metric in metrics for part in ("", "_low", "_high"))
-    yield ["name", "kind", "subset", *columns, *counts]
-    for kind, entry in ranking(card):
-        for subset, scores in [("overall", entry.overall), *entry.subsets.items()]:
-            row: list[str | float | None] = [entry.name, kind, subset]
-            for metric in metrics:
-                row += (scores.rate(metric), *(scores.intervals.get(metric) or (None, None)))
-            yield row + [scores.rate(count) for count in counts]
-
-
-def _digits(metric: str) -> int:
-    # As the papers print them.
-    return 2 if metric == "step_acc" else 1
 
 
 def _overall(card: Scorecard) -> Table:
@@ -120,6 +102,24 @@ def _by_subset(card: Scorecard) -> Table:
     return Table(title, ["Judge", *subsets], rows, note="In brackets: runs missing or failed.")
 
 
+def _digits(metric: str) -> int:
+    # As the papers print them.
+    return 2 if metric == "step_acc" else 1
+
+
+def csv_rows(card: Scorecard) -> Iterator[list[str | float | None]]:
+    """A row for each judge and subset. Rates are fractions."""
+    metrics, counts = metric_names(card), ("runs", "steps", "missing", "failed")
+    columns = (f"{metric}{part}" for metric in metrics for part in ("", "_low", "_high"))
+    yield ["name", "kind", "subset", *columns, *counts]
+    for kind, entry in ranking(card):
+        for subset, scores in [("overall", entry.overall), *entry.subsets.items()]:
+            row: list[str | float | None] = [entry.name, kind, subset]
+            for metric in metrics:
+                row += (scores.rate(metric), *(scores.intervals.get(metric) or (None, None)))
+            yield row + [scores.rate(count) for count in counts]
+
+
 def error_tables(card: Scorecard) -> list[Table]:
     judges = ranked_judges(card)
     every_step = card.protocol == EVERY_STEP.name
@@ -140,6 +140,10 @@ def error_tables(card: Scorecard) -> list[Table]:
 
 def difference_text(change: Difference) -> str:
     return with_interval(change.difference, change.interval, sign="+")
+
+
+def starred(change: Difference) -> str:
+    return ("* " if change.clear else "") + difference_text(change)
 
 
 def _confusion(judge: JudgeEntry) -> Table:
@@ -235,14 +239,7 @@ def _correlation(card: Scorecard) -> Table:
 def _thinking(card: Scorecard) -> Table:
     metrics = PROTOCOLS[card.protocol].headline
     rows = [
-        [
-            effect.thinking,
-            effect.plain,
-            *(
-                ("* " if change.clear else "") + difference_text(change)
-                for change in map(effect.differences.__getitem__, metrics)
-            ),
-        ]
+        [effect.thinking, effect.plain, *(starred(effect.differences[each]) for each in metrics)]
         for effect in card.thinking
     ]
     header = ["Thinking", "Plain", *(METRIC_TITLES[metric] for metric in metrics)]

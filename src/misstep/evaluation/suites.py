@@ -24,9 +24,9 @@ class Suite:
     protocol: Protocol
     format: Format[Trajectory]
     fields: str
-    """What one of its records holds, for a user whose data has none."""
+    """The fields of a record, for the error message when none is found."""
     homes: tuple[str, ...]
-    """Where the runs lie in a folder that also holds other things, as its repository does."""
+    """Subfolders to look in first, for a path such as a clone of its repository."""
     official_reference: tuple[str, ...] = ()
     """What its judges see beyond the messages and tools."""
     prediction_files: Callable[[Sequence[Pair], str], Files]
@@ -53,18 +53,20 @@ def suite_named(name: str) -> Suite:
 def _agentprocessbench_files(pairs: Sequence[Pair], judge: str) -> Files:
     files: Files = {}
     for pair in pairs:
-        name = f"{_plain(pair.subset)}__{_plain(judge)}.jsonl"
+        name = f"{_file_safe(pair.subset)}__{_file_safe(judge)}.jsonl"
         files.setdefault(name, []).append(_annotation(pair, judge))
     return files
 
 
 def _processbench_files(pairs: Sequence[Pair], judge: str) -> Files:
     files: Files = {
-        f"{_plain(pair.subset)}_{kind}.jsonl": [] for pair in pairs for kind in ("error", "correct")
+        f"{_file_safe(pair.subset)}_{kind}.jsonl": []
+        for pair in pairs
+        for kind in ("error", "correct")
     }
     for pair in pairs:
         kind = "correct" if pair.true_error is None else "error"
-        files[f"{_plain(pair.subset)}_{kind}.jsonl"].append(_result(pair))
+        files[f"{_file_safe(pair.subset)}_{kind}.jsonl"].append(_result(pair))
     return files
 
 
@@ -117,7 +119,7 @@ def _index(error: int | None) -> int:
     return -1 if error is None else error - 1
 
 
-def _plain(name: str) -> str:
+def _file_safe(name: str) -> str:
     """Safe in a file's name, and short enough for one."""
     return re.sub(r"[^\w.]+", "-", name, flags=re.ASCII)[-100:].strip("-.")
 

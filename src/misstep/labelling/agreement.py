@@ -130,7 +130,7 @@ def _shared_runs(raters: Sequence[Rater]) -> tuple[list[_Run], int]:
 
 def _unaided(rated: Rated) -> Rated:
     """A run is kept whole or not at all: people ask for suggestions where they are unsure."""
-    if not rated.suggested and not rated.outcome_suggested:
+    if not rated.suggested:
         return rated
     return rated._replace(labels={}, outcome=None, steps=rated.steps.union(rated.labels))
 

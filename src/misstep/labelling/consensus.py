@@ -52,7 +52,7 @@ def final_labels(reviewed: Reviewed) -> Consensus:
 
 
 def consensus_of(labellings: Iterable[Labelling], settlement: Settlement | None) -> Consensus:
-    """A choice wins; else the label that all gave. A majority settles nothing.
+    """A settled label wins; else the label that all gave. A majority settles nothing.
 
     So a labeller who finishes after a settlement undoes no choice, but can open new disputes.
     """
@@ -159,7 +159,7 @@ def _about(
 
 
 def _joined(notes: Iterable[tuple[str, str]]) -> str:
-    """Notes are signed only where there could be doubt about whose they are."""
+    """Notes get their author's name only where there are several authors."""
     notes = list(notes)
     if len(notes) == 1:
         return notes[0][1]

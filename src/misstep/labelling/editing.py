@@ -76,18 +76,20 @@ def save_labelling(
             raise StaleError("your labels for this run were changed in another tab", held)
         _check_labelling(run, edit)
         exposure = store.exposure(digest, person)
-        swayed = exposure.saw_suggestions
+        saw_suggestions = exposure.saw_suggestions
         steps = {
-            step: replace(each, suggested=_suggested(each, held.steps.get(step), swayed))
+            step: replace(each, suggested=_suggested(each, held.steps.get(step), saw_suggestions))
             for step, each in sorted(edit.steps.items())
             if each.label is not None or each.note
         }
-        outcome_swayed = held.outcome_suggested if edit.outcome == held.outcome else swayed
+        outcome_suggested = (
+            held.outcome_suggested if edit.outcome == held.outcome else saw_suggestions
+        )
         saved = replace(
             held,
             steps=steps,
             outcome=edit.outcome,
-            outcome_suggested=edit.outcome is not None and outcome_swayed,
+            outcome_suggested=edit.outcome is not None and outcome_suggested,
             note=edit.note,
             finished=edit.finished,
             sampled=exposure.sampled or held.sampled,
@@ -129,8 +131,9 @@ def save_settlement(
         _check_steps(run, set(edit.steps))
 
         def choice(label: Label, earlier: Choice | None) -> Choice:
-            unchanged = earlier and earlier.label == label
-            return earlier if earlier and unchanged else Choice(label=label, settled_by=person)
+            if earlier and earlier.label == label:
+                return earlier
+            return Choice(label=label, settled_by=person)
 
         saved = Settlement(
             steps={s: choice(label, held.steps.get(s)) for s, label in sorted(edit.steps.items())},
@@ -143,11 +146,11 @@ def save_settlement(
     return saved
 
 
-def _suggested(new: StepLabel, old: StepLabel | None, swayed: bool) -> bool:
+def _suggested(new: StepLabel, old: StepLabel | None, saw_suggestions: bool) -> bool:
     """A label that was given blind stays blind for as long as it stands."""
     if new.label is None:
         return False
-    return old.suggested if old and old.label == new.label else swayed
+    return old.suggested if old and old.label == new.label else saw_suggestions
 
 
 def _check_labelling(run: Trajectory, edit: LabellingEdit) -> None:

@@ -28,7 +28,7 @@ from misstep.labelling.truth import Truth, read_truth, review_folder
 from misstep.readers.labels import read_labels
 from misstep.readers.scan import OnSkip, Skipped
 
-# The benchmark's files hold these beside the messages, where a run has them in a part of its own.
+# The benchmark has these at the top level; a run has them in `meta` and `reference`.
 _FROM_META = ("total_index", "data_source", LABELLED_BY, "updated_at", PROVENANCE)
 _FROM_REFERENCE = ("question", "task_description", "ground_truth")
 _RUN_FIELDS = ("source", "messages", "tools", "reference", "meta")
@@ -105,7 +105,7 @@ def import_labels(
     ready = []
     for id, labelled in given.items():
         run = known.get(id, labelled)
-        if fault := _misfit(labelled, run, folder):
+        if fault := _mismatch(labelled, run, folder):
             on_skip(Skipped(_where(labelled), f"{id!r} {fault}"))
         else:
             ready.append((run, _labelling(labelled, run, labeller, by)))
@@ -134,7 +134,7 @@ def _where(run: Trajectory) -> str:
 
 
 def _maker(runs: Sequence[Trajectory], claimed: Maker | None) -> Maker:
-    """Nothing is taken for a person's work unless somebody says so, and no record denies it."""
+    """Labels count as a person's only if --by or the records say so, and no record denies it."""
     said = {labelled_by(run): run for run in runs}
     if claimed == "person" and "model" in said:
         raise MisstepError(
@@ -177,7 +177,7 @@ def _runs_in(folder: Path, wanted: Container[str]) -> dict[str, Trajectory]:
     return found
 
 
-def _misfit(labelled: Trajectory, run: Trajectory, folder: Path) -> str | None:
+def _mismatch(labelled: Trajectory, run: Trajectory, folder: Path) -> str | None:
     if not run.messages:
         return f"has labels alone, and {folder} does not have the run"
     if labelled_digest(labelled) not in (None, run_digest(run)):

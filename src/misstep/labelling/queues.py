@@ -12,7 +12,7 @@ Queue = Literal["random", "doubt", "disagreement"]
 
 
 def random_order(ids: Iterable[str], seed: str) -> list[str]:
-    """A run's place rests on its own id alone, so adding runs keeps the others in order."""
+    """A run's sort key depends only on its id, so adding runs keeps the others in order."""
 
     def place(id: str) -> bytes:
         return hashlib.sha256(f"{seed}{id}".encode("utf-8", "surrogatepass")).digest()

@@ -28,8 +28,8 @@ class Rated(NamedTuple):
     digest: str | None = None
     steps: frozenset[int] = frozenset()
     """All the run's steps, where they are known."""
-    suggested: frozenset[int] = frozenset()
-    outcome_suggested: bool = False
+    suggested: bool = False
+    """Some label was given with a judge's in view."""
 
 
 @dataclass
@@ -118,14 +118,14 @@ def _maker(runs: Iterable[Trajectory]) -> Maker | None:
 
 def _rated(run: Trajectory) -> Rated:
     found = provenance(run)
+    suggested = found and (
+        found.outcome_suggested or any(each.suggested for each in found.steps.values())
+    )
     return Rated(
         task_id=run.task_id or run.record_id,
         labels=run.step_labels or {},
         outcome=run.final_label,
         digest=labelled_digest(run),
         steps=frozenset(run.steps),
-        suggested=frozenset(s for s, each in found.steps.items() if each.suggested)
-        if found
-        else frozenset(),
-        outcome_suggested=bool(found and found.outcome_suggested),
+        suggested=bool(suggested),
     )

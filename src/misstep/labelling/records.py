@@ -14,9 +14,9 @@ from misstep.core.trajectory import Trajectory
 Sampling = Literal["random", "doubt", "disagreement", "chosen", "imported"]
 """How a run reached a labeller. Only the random ones can stand for all runs."""
 
-LONGEST_NAME = 80
+_LONGEST_NAME = 80
 
-# Persian and Indian scripts need the two joiners. Other unseen characters only disguise a name.
+# Persian and Indian scripts need the two joiners. Other invisible characters only disguise a name.
 _JOINERS = "\u200c\u200d"
 
 LABELLED_BY = "labelled_by"
@@ -110,11 +110,11 @@ def labelled_by(run: Trajectory) -> Maker | None:
     if "judge" in run.meta and not run.messages:
         return "model"
     said = str(run.meta.get(LABELLED_BY)).strip().lower()
-    if said in ("person", "model"):
-        return "person" if said == "person" else "model"
+    if said == "person":
+        return "person"
     # AgentProcessBench's predictions, or a verdict merged with its run.
     is_verdict = "status" in run.meta and run.meta.keys() & {"annotator", "judge"}
-    return "model" if is_verdict else None
+    return "model" if said == "model" or is_verdict else None
 
 
 def provenance(run: Trajectory) -> Provenance | None:
@@ -124,7 +124,7 @@ def provenance(run: Trajectory) -> Provenance | None:
         return None
     what = f"`{PROVENANCE}` of {run.record_id!r}"
     try:
-        # A table holds it as text.
+        # CSV and other tables hold it as JSON text.
         given = jsonio.loads(given) if isinstance(given, str) else given
         version = given.get("format") if isinstance(given, dict) else None
         check_format(what, msgspec.convert(version, int, strict=False), PROVENANCE_FORMAT)
@@ -147,8 +147,8 @@ def labelled_digest(run: Trajectory) -> str | None:
 def clean_name(given: str) -> str:
     """Spelt one way, so that one person is not taken for two."""
     name = " ".join(unicodedata.normalize("NFKC", given).split())
-    if not 0 < len(name.strip(_JOINERS)) <= len(name) <= LONGEST_NAME:
-        raise MisstepError(f"a name needs 1 to {LONGEST_NAME} characters")
+    if not 0 < len(name.strip(_JOINERS)) <= len(name) <= _LONGEST_NAME:
+        raise MisstepError(f"a name needs 1 to {_LONGEST_NAME} characters")
     if not all(each.isprintable() or each in _JOINERS for each in name):
         raise MisstepError("a name cannot hold control codes or unseen characters")
     return name

@@ -19,7 +19,7 @@ from misstep.readers.scan import OnSkip
 
 
 class Packed(NamedTuple):
-    """A run as JSON, which can be put by without being decoded."""
+    """A run as JSON, which can be stored without being decoded."""
 
     record_id: str
     body: bytes

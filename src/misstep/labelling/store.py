@@ -78,15 +78,15 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
-class Database:
-    """One connection, which threads take in turn."""
+class _Database:
+    """The file's tables and transactions, on one connection that threads share under a lock."""
 
     def __init__(self, path: Path, *, write: bool) -> None:
         self._path = path
         self._lock = threading.RLock()
         with self._explained():
             self._db = sqlite3.connect(
-                _address(path, write), uri=True, isolation_level=None, check_same_thread=False
+                _uri(path, write), uri=True, isolation_level=None, check_same_thread=False
             )
         try:
             self._prepare(write)
@@ -133,7 +133,7 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """What is read inside stays true, even across processes, and all is kept or none."""
+        """Atomic, and it holds the write lock from the start. A nested one joins the outer."""
         with self._lock:
             if self._db.in_transaction:
                 yield
@@ -161,7 +161,7 @@ class Database:
 
 
 class ReviewStore:
-    def __init__(self, folder: Path, database: Database) -> None:
+    def __init__(self, folder: Path, database: _Database) -> None:
         self.folder = folder
         self.transaction = database.transaction
         self._rows = database.rows
@@ -174,7 +174,7 @@ class ReviewStore:
             folder.mkdir(parents=True, exist_ok=True)
         elif not is_review_folder(folder):
             raise MisstepError(f"{folder} holds no review: make one with `misstep review`")
-        with closing(Database(folder / REVIEW_STORE, write=create)) as database:
+        with closing(_Database(folder / REVIEW_STORE, write=create)) as database:
             yield cls(folder, database)
 
     def reviewed(self, *, outdated: bool = False) -> Iterator[Reviewed]:
@@ -267,7 +267,7 @@ class ReviewStore:
         return {digest for (digest,) in self._rows(query, name_key(person))}
 
     def expose(self, digest: str, person: str, more: Exposure) -> None:
-        """Add to what is known. Nothing can be unseen."""
+        """Merge with what is stored: `saw_suggestions` is never cleared."""
         with self.transaction():
             held = self.exposure(digest, person)
             merged = tuple(new or old for new, old in zip(more, held, strict=True))
@@ -312,8 +312,8 @@ class ReviewStore:
         return {_id(run.record_id): run_digest(run) for run, _ in graded_runs(source.path, ids)}
 
 
-def _address(path: Path, write: bool) -> str:
-    # Even to read, SQLite wants to make a log beside the file, unless told that nothing changes.
+def _uri(path: Path, write: bool) -> str:
+    # Even to read, SQLite creates its WAL beside the file, unless the file is immutable.
     frozen = not (write or os.access(path.parent, os.W_OK) or Path(f"{path}-wal").exists())
     return path.absolute().as_uri() + ("?immutable=1" if frozen else "")
 

@@ -1,5 +1,6 @@
 """What `--labels` means: files of labels and review folders, and what was left out of them."""
 
+from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -50,10 +51,9 @@ class Truth:
         """None if no label came from a review."""
         counts = self.counts
         used = [found for run in self.runs.values() if (found := provenance(run))]
-        ways = sorted(each.sampled for each in used)
         counts.settled = sum(each.settled for each in used)
         counts.suggested = sum(each.suggested for each in used)
-        counts.sampled = {way: ways.count(way) for way in dict.fromkeys(ways)}
+        counts.sampled = dict(Counter(sorted(each.sampled for each in used)))
         return None if counts == ReviewCounts() else counts
 
     def left_out(self) -> Iterator[str]:
@@ -74,7 +74,7 @@ class Truth:
         yield from (f"Whole runs left out because {why}: {n:,}." for why, n in causes.items() if n)
 
     def notes(self) -> list[str]:
-        """All that a reader must know about these labels."""
+        """Caveats on these labels."""
         counts = self.review_counts() or self.counts
         cautions = {
             "Runs picked by doubt or disagreement: {:,}. They are harder than most, so these "
@@ -91,7 +91,7 @@ class Truth:
         return [*self.left_out(), *found, *self.remarks]
 
     def keep_random(self, *, unrecorded: bool = False) -> None:
-        """With `unrecorded`, labels that never passed through a review are taken on trust."""
+        """With `unrecorded`, labels that never passed through a review are kept too."""
         before = len(self.runs)
         self.runs = {
             record_id: run
@@ -154,7 +154,7 @@ def _add_reviews(folders: Sequence[Path], truth: Truth, on_skip: OnSkip | None, 
                 truth.runs[run.record_id] = run
                 has_error = -1 in (run.step_labels or {}).values()
                 matters = need == "first_error" or (need == "any_error" and not has_error)
-                # Without the step alone, the run would seem clean, or to go wrong later.
+                # Dropping only the step would make the run look clean, or wrong later.
                 if matters and first_error_in_dispute(work):
                     del truth.runs[run.record_id]
                     truth.counts.left_out_disputed += 1
@@ -176,9 +176,9 @@ def judged_digests(judge: Recorded, wanted: Container[str]) -> dict[str, str]:
 
 
 def drop_changed(truth: Truth, judges: Sequence[Recorded]) -> None:
-    """A review's labels for other text are left out, for every judge alike.
+    """Leave out a review's labels where any judge graded other messages under the same id.
 
-    Other labels only earn a remark: their copy of a run may differ by no more than a redaction.
+    Other labels only get a warning: their copy of a run may differ by just a redaction.
     """
     digests = {id: digest for id, run in truth.runs.items() if (digest := labelled_digest(run))}
     changed: set[str] = set()
@@ -194,18 +194,14 @@ def drop_changed(truth: Truth, judges: Sequence[Recorded]) -> None:
     reviewed = {id for id in changed if provenance(truth.runs[id])}
     truth.runs = {id: run for id, run in truth.runs.items() if id not in reviewed}
     truth.counts.left_out_changed += len(reviewed)
-    truth.remarks += _remark(sorted(changed - reviewed))
+    if kept := changed - reviewed:
+        truth.remarks.append(
+            f"Runs whose graded messages differ from the labelled ones: {len(kept):,}, such as "
+            f"{min(kept)!r}. They are scored all the same: check that the labels still apply."
+        )
     if reviewed:
         truth.require_some("Grade the very runs that were labelled, or label the new ones.")
 
 
 def _has_other_steps(verdict: Verdict | None, run: Trajectory) -> bool:
     return bool(verdict and run.messages and verdict.step_labels.keys() - set(run.steps))
-
-
-def _remark(changed: Sequence[str]) -> Iterable[str]:
-    if changed:
-        yield (
-            f"Runs whose graded messages differ from the labelled ones: {len(changed):,}, such as "
-            f"{changed[0]!r}. They are scored all the same: check that the labels still apply."
-        )

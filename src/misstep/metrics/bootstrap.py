@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-RESAMPLES = 2000
+_RESAMPLES = 2000
 
 # However many tasks agree, fewer than this cannot pass a two-sided sign test at 5%.
 _FEWEST_CHANGED_TASKS = 6
@@ -51,14 +51,14 @@ def resample(rows: Iterable[tuple[str, Sequence[float]]], *seed: int) -> list[Dr
     """The sum of each column of `(task, counts)` rows, of which there must be at least one."""
     totals = np.ascontiguousarray(task_totals(rows).T)
     tasks = totals.shape[1]
-    sums = np.full((len(totals), RESAMPLES + 1), np.nan)
+    sums = np.full((len(totals), _RESAMPLES + 1), np.nan)
     sums[:, 0] = totals.sum(axis=1)
     batch = max(1, _CELLS_AT_ONCE // tasks)
-    # One task resampled is always itself, which would pass for certainty.
-    for start in range(1, RESAMPLES + 1 if tasks > 1 else 0, batch):
-        size = min(batch, RESAMPLES + 1 - start)
-        # At this size, a matrix product spends longer waking its threads than multiplying.
+    # A single task gets no interval: every resample of it is the same.
+    for start in range(1, _RESAMPLES + 1 if tasks > 1 else 0, batch):
+        size = min(batch, _RESAMPLES + 1 - start)
         weights = _times_picked(tasks, size, (*seed, start))
+        # At this size einsum beats `@`, which spends longer starting threads than multiplying.
         sums[:, start : start + size] = np.einsum("ct,rt->cr", totals, weights)
     return list(sums)
 

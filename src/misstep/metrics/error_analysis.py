@@ -49,7 +49,7 @@ class ErrorAnalysis(Struct, kw_only=True):
     error_called_neutral: float | None
     neutral_called_error: float | None
     first_errors: dict[str, int]
-    """Runs by how their first error was called."""
+    """Runs by `Pair.first_error_call`."""
     by_length: dict[str, Slice]
     """By the number of steps in the run."""
     by_position: dict[str, Slice]

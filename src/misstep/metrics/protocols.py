@@ -25,7 +25,8 @@ from misstep.metrics.bootstrap import (
 
 NO_SUBSET = "other"
 
-FIRST_ERROR_CALLS = ("exact", "rightly_none", "early", "late", "missed", "invented", "unscored")
+RIGHT_CALLS = ("exact", "rightly_none")
+FIRST_ERROR_CALLS = (*RIGHT_CALLS, "early", "late", "missed", "invented", "unscored")
 
 Rate = float | None | UnsetType
 """Unset if the protocol has no such figure, and None if these runs leave it undefined."""
@@ -60,12 +61,12 @@ class Pair:
         self.missing = verdict is None
         self.failed = verdict is not None and verdict.status == "unscored"
         if verdict and truth.meta.get(FIRST_ERROR_ONLY):
-            # Stopping short with no error found is not a way of saying that there is none.
+            # A judge that stops early with no error has not said that the run is clean.
             self.failed |= self.given_error is None and self.unlabelled > 0
 
     @property
     def first_error_is_right(self) -> bool:
-        return self.first_error_call in ("exact", "rightly_none")
+        return self.first_error_call in RIGHT_CALLS
 
     @property
     def first_error_call(self) -> str:
@@ -110,7 +111,7 @@ class Measured(NamedTuple):
 class Protocol:
     name: str
     headline: tuple[str, ...]
-    """The metrics that rank judges, the chief one first."""
+    """The metrics that rank judges, the main one first."""
     tally: Callable[[Pair], Sequence[float]]
     rates: Callable[..., dict[str, Draws]]
     """From the totals of the tallies to each metric."""
@@ -120,7 +121,7 @@ class Protocol:
     def measure(self, pairs: Sequence[Pair], seed: int) -> Measured:
         def rates(group: Sequence[Pair], name: str) -> dict[str, Draws]:
             rows = ((pair.truth.task_id, self.tally(pair)) for pair in group)
-            # Each subset has its own stream, so that their errors are independent.
+            # Each subset has its own seed, so that their errors are independent.
             return self.rates(*resample(rows, seed, zlib.crc32(ascii(name).encode())))
 
         subsets = {name: rates(group, name) for name, group in _by_subset(pairs).items()}

@@ -5,7 +5,7 @@ import re
 from msgspec import Struct
 
 _CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
-# A word, up to three digits, or any other single character. Full stops only part tokens.
+# A word, up to three digits, or any other single character. Full stops only separate tokens.
 _TOKEN = re.compile(rf"[^\W\d_{_CJK}]+|\d{{1,3}}|[^\s.]")
 
 

@@ -9,14 +9,14 @@ from misstep.core.verdict import Verdict
 from misstep.metrics.origins import Origin, OriginKind, find_origins
 
 POSITION_BINS = 10
-RUNS_TO_LOOK_AT = 5
+_RUNS_TO_LOOK_AT = 5
 
 State = Literal["errors", "unscored", "partial", "clean"]
 
 
 @dataclass
 class Damage:
-    """What one kind of origin spoils."""
+    """How many runs and later steps one kind of origin affects."""
 
     runs: int = 0
     later_steps: int = 0
@@ -95,7 +95,7 @@ class Summary:
             self.partly_labelled += state_of(run, verdict) == "partial"
 
     def ranked_origins(self) -> list[tuple[OriginKind, Damage]]:
-        """The kinds that spoil most runs first, then those that spoil most later steps."""
+        """By the number of runs that each kind affects, then by the number of later steps."""
         return sorted(
             self.origins.items(),
             key=lambda pair: (pair[1].runs, pair[1].later_steps, pair[1].irreversible_runs),
@@ -114,7 +114,7 @@ class Summary:
             damage.irreversible_runs += any(origin.irreversible for origin in alike)
         self.to_look_at.append(Flagged(record_id, origins[0], irreversible))
         self.to_look_at.sort(key=lambda flagged: not flagged.irreversible)
-        del self.to_look_at[RUNS_TO_LOOK_AT:]
+        del self.to_look_at[_RUNS_TO_LOOK_AT:]
 
 
 def state_of(run: Trajectory, verdict: Verdict) -> State:

@@ -14,7 +14,7 @@ from scipy.special import softmax
 
 from misstep.core.labels import Label
 from misstep.panels.features import (
-    LABELS,
+    COLUMN_LABELS,
     SHAPE_COLUMNS,
     VOTE_COLUMNS,
     Evidence,
@@ -44,7 +44,7 @@ class Forecast(NamedTuple):
         chosen = gains.argmax(axis=1)
         chosen[:first] = gains[:first, 1:].argmax(axis=1) + 1
         chosen[first : first + 1] = 0
-        return [LABELS[column] for column in chosen]
+        return [COLUMN_LABELS[column] for column in chosen]
 
 
 class Linear(Struct):
@@ -81,11 +81,11 @@ class ChainModel(Struct):
 
 
 def step_design(evidence: Evidence, words: sparse.csr_array, states: Ints) -> sparse.csr_array:
-    """Under one penalty on all weights, a block's scale says how much it is trusted."""
+    """All weights share one L2 penalty, so a block with a larger scale is regularised less."""
     in_state = np.eye(len(STATES))[states]
     by_state = [0.6 * evidence.common * in_state[:, [state]] for state in STATES]
     # With few labels, the votes on the step itself are what to lean on.
-    votes = evidence.common[:, SHAPE_COLUMNS : SHAPE_COLUMNS + len(LABELS)]
+    votes = evidence.common[:, SHAPE_COLUMNS : SHAPE_COLUMNS + len(COLUMN_LABELS)]
     dense = np.hstack(
         [3 * in_state, 3 * votes, evidence.common, *by_state, 0.4 * evidence.individual]
     )
@@ -117,7 +117,7 @@ def run_chain(
     chances = softmax(logits, axis=2)
     starts, lengths = evidence.starts, evidence.lengths
     states = np.tile([1.0, 0, 0], (len(lengths), 1))
-    steps, first_error = np.zeros((len(logits), len(LABELS))), np.zeros(len(logits))
+    steps, first_error = np.zeros((len(logits), len(COLUMN_LABELS))), np.zeros(len(logits))
     for order in range(lengths.max()):
         going = lengths > order
         rows = starts[going] + order

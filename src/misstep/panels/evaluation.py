@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from misstep.core.errors import MisstepError
 from misstep.core.labels import Label
@@ -30,7 +32,7 @@ EVALUATION_FORMAT = 1
 
 _FOLDS = 5
 _CURVE_SIZES = (25, 50, 100, 200)
-# One small sample can be lucky or not by several points.
+# One small sample can be off by several points.
 _CURVE_DRAWS = 4
 _DEAR_SHARES = (0, 0.1, 0.2, 0.25, 0.3, 0.4, 0.5, 0.75, 1)
 
@@ -98,23 +100,23 @@ class Evaluator:
         self._folds = self._fit(self._examples.folds(_FOLDS, options.seed))
         if len(self._folds) < 2:
             raise MisstepError("testing on unseen tasks needs labelled runs of two tasks or more")
-        self.verdicts = [
-            pair.verdict.about(pair.truth, "panel, out of fold")
-            for pair in self._pairs(self._by_panel(self._folds, options.objective))
-            if pair.verdict
-        ]
+        self._decided = self._by_panel(self._folds, options.objective)
+
+    @property
+    def verdicts(self) -> list[Verdict]:
         """Each run's verdict, from the panel that did not see its task."""
+        pairs = self._pairs(self._decided)
+        return [p.verdict.about(p.truth, "panel, out of fold") for p in pairs if p.verdict]
 
     def evaluate(self, *, learning_curve: bool) -> Evaluation:
-        decided = {verdict.record_id: verdict for verdict in self.verdicts}
-        row, pairs = self._row("panel", decided), self._pairs(decided)
+        row, pairs = self._row("panel", self._decided), self._pairs(self._decided)
         return Evaluation(
-            **{name: getattr(row, name) for name in row.__struct_fields__},
+            **asdict(row),
             format=EVALUATION_FORMAT,
             protocol=self._key.protocol.name,
             folds=len(self._folds),
             calibration=calibration(pairs),
-            beside=[self._row(name, each) for name, each in self._rivals()],
+            beside=[self._row(name, each) for name, each in self._baselines()],
             coverage=coverage(pairs),
             cascade=list(self._cascade()) if self._options.cheap else [],
             learning_curve=list(self._learning_curve()) if learning_curve else [],
@@ -126,7 +128,7 @@ class Evaluator:
         seed = self._options.seed
         return [Fold(train, test, fit_rule(train, seed)) for train, test in parts if len(train)]
 
-    def _rivals(self) -> Iterator[tuple[str, Decided]]:
+    def _baselines(self) -> Iterator[tuple[str, Decided]]:
         folds, examples = self._folds, self._examples
         other: Objective = "macro-f1" if self._options.objective == "accuracy" else "accuracy"
         yield f"panel, for {other}", self._by_panel(folds, other)
@@ -137,10 +139,8 @@ class Evaluator:
         yield "best member", _gather(folds, _by_best_member)
         if len(examples.members) > 1:
             for name, kind in (("mean vote (no labels)", MeanVote), ("majority vote", _Majority)):
-                yield (
-                    name,
-                    _by_id(examples, kind(members=examples.members).decide(examples.ballots)),
-                )
+                votes = kind(members=examples.members).decide(examples.ballots)
+                yield name, _by_id(examples, votes)
         yield "position only", _gather(folds, _by_position)
 
     def _by_panel(self, folds: Sequence[Fold], objective: Objective) -> Decided:
@@ -150,11 +150,10 @@ class Evaluator:
         cheap, objective = self._options.cheap, self._options.objective
         stages = []
         for fold in self._folds:
-            first = fit_rule(fold.train.heard_by(cheap), self._options.seed, must_pay=False)
+            first = fit_rule(fold.train.with_members(cheap), self._options.seed, fall_back=False)
             if not first.learned:
                 return
             stages.append((fold, first, first.learned[objective].decide(fold.test.ballots)))
-        full = {verdict.record_id: verdict for verdict in self.verdicts}
         lengths = {run.record_id: len(run.step_labels or ()) for run in self._runs}
         for share in sorted({*_DEAR_SHARES, self._options.dear_share}):
             settled: Decided = {}
@@ -166,12 +165,10 @@ class Evaluator:
                     if screen and screen.accepts(verdict)
                 }
             passed_on = lengths.keys() - settled.keys()
-            steps = sum(lengths[record_id] for record_id in passed_on) / max(
-                sum(lengths.values()), 1
-            )
-            yield CascadePoint(
-                share, len(passed_on) / len(lengths), steps, self._scores(full | settled)
-            )
+            steps = sum(lengths[record_id] for record_id in passed_on)
+            step_share = steps / max(sum(lengths.values()), 1)
+            scores = self._scores(self._pairs(self._decided | settled))
+            yield CascadePoint(share, len(passed_on) / len(lengths), step_share, scores)
 
     def _learning_curve(self) -> Iterator[CurvePoint]:
         random = np.random.default_rng(self._options.seed)
@@ -191,7 +188,7 @@ class Evaluator:
         pairs = [pair for each in draws for pair in self._pairs(self._by_panel(each, objective))]
         return CurvePoint(
             round(sum(len(fold.train) for fold in folds) / len(folds)),
-            self._key.protocol.score(pairs, self._options.seed)[0],
+            self._scores(pairs),
             sum(bool(fold.fitted.learned) for fold in folds) / len(folds),
         )
 
@@ -215,8 +212,8 @@ class Evaluator:
         failed = Verdict.unscored(NO_MEMBER)
         return [Pair(run, decided.get(run.record_id, failed)) for run in self._runs]
 
-    def _scores(self, decided: Decided) -> Scores:
-        return self._key.protocol.score(self._pairs(decided), self._options.seed)[0]
+    def _scores(self, pairs: Sequence[Pair]) -> Scores:
+        return self._key.protocol.score(pairs, self._options.seed)[0]
 
     def _row(self, name: str, decided: Decided) -> Row:
         pairs = self._pairs(decided)
@@ -255,7 +252,7 @@ def _by_best_member(fold: Fold) -> Iterator[Verdict | None]:
 
 def _by_position(fold: Fold) -> Iterator[Verdict]:
     train, test = fold.train, fold.test
-    model = fit_chain(train.evidence.shape_only(), train.ballots, train.truths)
+    model = fit_chain(replace(train, evidence=train.evidence.shape_only()))
     rule = Learned(
         members=[], columns=[], model=model, first_error_worth=train.evidence.lengths.mean()
     )
@@ -324,11 +321,7 @@ def evaluation_tables(result: Evaluation) -> list[Table]:
             "Learning curve",
             ["Labelled runs", *titles, "Fits that learned"],
             [
-                [
-                    f"{each.labelled_runs:,}",
-                    *figures(each.overall),
-                    f"{each.learned:.0%}",
-                ]
+                [f"{each.labelled_runs:,}", *figures(each.overall), f"{each.learned:.0%}"]
                 for each in result.learning_curve
             ],
             text_columns=0,

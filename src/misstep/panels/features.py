@@ -26,7 +26,7 @@ _LEAST_SHARE_OF_MEMBERS = 0.2
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 
-LABELS: tuple[Label, ...] = (-1, 0, 1)
+COLUMN_LABELS: tuple[Label, ...] = (-1, 0, 1)
 """The order of every column of labels."""
 
 SHAPE_COLUMNS = 13
@@ -250,7 +250,7 @@ def _side_by_side(columns: Sequence[ArrayLike], *shape: int) -> Floats:
 def _shares(verdict: Verdict, step: int) -> tuple[float, ...]:
     """A member's own probabilities where it has them, and all zero where it gave no label."""
     if (finding := verdict.steps.get(step)) and finding.probabilities:
-        return tuple(finding.probabilities.get(label, 0.0) for label in LABELS)
+        return tuple(finding.probabilities.get(label, 0.0) for label in COLUMN_LABELS)
     given = verdict.step_labels.get(step)
     return (given == -1, given == 0, given == 1)
 

@@ -43,7 +43,7 @@ def fit_panel(inputs: Inputs, specs: Mapping[str, str], options: PanelOptions) -
     fitted = fit_rule(examples, options.seed)
     notes, screen = [fitted.note], None
     if options.cheap:
-        first = fit_rule(examples.heard_by(options.cheap), options.seed, must_pay=False)
+        first = fit_rule(examples.with_members(options.cheap), options.seed, fall_back=False)
         screen = screen_of(first, options.objective, options.dear_share)
         notes.append(
             f"It asks {', '.join(options.cheap)} first, and the rest on about "

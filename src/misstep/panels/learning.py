@@ -29,14 +29,14 @@ from misstep.panels.chain import (
     state_after,
     step_design,
 )
-from misstep.panels.features import LABELS, Ballot, Evidence, Floats, Ints, Words, gather
+from misstep.panels.features import COLUMN_LABELS, Ballot, Evidence, Floats, Ints, Words, gather
 from misstep.panels.panel import BestMember, Learned
 from misstep.readers.predictions import Recorded
 
 _MOST_TERMS = 3000
 # A term that many tasks share is about judging, not about one task or one customer.
 _FEWEST_TASKS_FOR_A_TERM = 8
-# Against a penalty of 1. Versions of scikit-learn disagree on what that setting is called.
+# Sets the regularisation, whose own argument differs between versions of scikit-learn.
 _ROW_WEIGHT = 0.3
 _THREADS = ThreadpoolController()
 
@@ -44,13 +44,13 @@ Mask = NDArray[np.bool_]
 
 Objective = Literal["accuracy", "macro-f1"]
 
-FEWEST_RUNS = 20
-FEWEST_TASKS = 6
+_FEWEST_RUNS = 20
+_FEWEST_TASKS = 6
 
 _INNER_FOLDS = 3
-# Two numbers are tuned, which this many runs settle.
+# Enough to tune the logit scale and the neutral weight.
 _ENOUGH_HELD_OUT = 250
-_SHARPNESSES = (0.5, 0.7, 0.85, 0.95, 1.05, 1.2, 1.4)
+_LOGIT_SCALES = (0.5, 0.7, 0.85, 0.95, 1.05, 1.2, 1.4)
 _NEUTRAL_WEIGHTS = (1.0, 1.5, 2.0, 3.0, 4.0, 6.0)
 
 
@@ -67,16 +67,21 @@ class Examples:
     def of(cls, judges: Sequence[Recorded], key: AnswerKey) -> Self:
         for judge in judges:
             _refuse_leak(judge, key.pairs(judge, only_predicted=True))
-        truths, ballots = [], []
-        for run in key.runs:
-            ballot = Ballot.of({j.name: j.verdicts.get(run.record_id) for j in judges}, run.steps)
-            if ballot.verdicts:
-                truths.append(run)
-                ballots.append(ballot)
-        members = sorted(judge.name for judge in judges)
-        if not ballots:
+        ballots = [
+            Ballot.of({j.name: j.verdicts.get(run.record_id) for j in judges}, run.steps)
+            for run in key.runs
+        ]
+        return cls._scored_by(sorted(judge.name for judge in judges), key.runs, ballots)
+
+    @classmethod
+    def _scored_by(
+        cls, members: Sequence[str], truths: Sequence[Trajectory], ballots: Sequence[Ballot]
+    ) -> Self:
+        scored = [bool(ballot.among(members)) for ballot in ballots]
+        if not any(scored):
             raise MisstepError(f"every labelled run is unscored by {', '.join(members)}")
-        return cls(members, truths, ballots, gather(ballots, members))
+        members, ballots = sorted(set(members)), list(compress(ballots, scored))
+        return cls(members, list(compress(truths, scored)), ballots, gather(ballots, members))
 
     def __len__(self) -> int:
         return len(self.truths)
@@ -86,26 +91,22 @@ class Examples:
         return [task_family(run) for run in self.truths]
 
     def take(self, chosen: Mask) -> Self:
-        truths, ballots = (list(compress(each, chosen)) for each in (self.truths, self.ballots))
-        return type(self)(self.members, truths, ballots, self.evidence.take(chosen))  # type: ignore[arg-type]
+        truths, ballots = list(compress(self.truths, chosen)), list(compress(self.ballots, chosen))
+        return type(self)(self.members, truths, ballots, self.evidence.take(chosen))
 
-    def heard_by(self, members: Sequence[str]) -> Self:
+    def with_members(self, members: Sequence[str]) -> Self:
         """The runs that these members have a verdict on, with their evidence alone."""
-        heard = self.take(np.array([bool(ballot.among(members)) for ballot in self.ballots]))
-        if not heard:
-            raise MisstepError(f"every labelled run is unscored by {', '.join(members)}")
-        members = sorted(set(members))
-        return type(self)(members, heard.truths, heard.ballots, gather(heard.ballots, members))
+        return self._scored_by(members, self.truths, self.ballots)
 
     def folds(self, count: int, seed: int) -> Iterator[Mask]:
-        """The runs held out in each fold. A task stays whole, and subsets are dealt evenly."""
+        """The runs held out in each fold. A task stays whole, and subsets are split evenly."""
         subset_of = {task_family(run): run.dataset or "" for run in self.truths}
         tasks = sorted(subset_of)
         np.random.default_rng(seed).shuffle(tasks)
         tasks.sort(key=subset_of.__getitem__)
         fold_of = {task: position % count for position, task in enumerate(tasks)}
-        dealt = np.array([fold_of[task] for task in self.families])
-        return (dealt == fold for fold in range(min(count, len(tasks))))
+        assigned = np.array([fold_of[task] for task in self.families])
+        return (assigned == fold for fold in range(min(count, len(tasks))))
 
     def pairs(self, verdicts: Sequence[Verdict | None]) -> list[Pair]:
         return list(map(Pair, self.truths, verdicts))
@@ -114,39 +115,39 @@ class Examples:
 class Fitted(NamedTuple):
     best_member: BestMember
     learned: dict[Objective, Learned]
-    """Empty if learning did not pay."""
+    """Empty if there were too few labels, or learning did worse."""
     doubts: list[float]
     """The learned rule's doubt about each run, when that run was held out."""
     note: str
 
-    def rule(self, objective: Objective = "accuracy") -> Learned | BestMember:
+    def rule(self, objective: Objective) -> Learned | BestMember:
         return self.learned.get(objective, self.best_member)
 
 
-def fit_rule(examples: Examples, seed: int, *, must_pay: bool = True) -> Fitted:
-    """With `must_pay`, the panel stays with its best member if learning does worse than that."""
-    ranked = sorted(examples.members, key=lambda name: -_member_merits(examples, name).sum())
+def fit_rule(examples: Examples, seed: int, *, fall_back: bool = True) -> Fitted:
+    """With `fall_back`, the panel stays with its best member if learning does worse than that."""
+    ranked = sorted(examples.members, key=lambda name: -_member_scores(examples, name).sum())
     best = BestMember(members=ranked)
     runs, tasks = len(examples), len(set(examples.families))
     stays = f"so the panel stays with its best member, {ranked[0]}."
-    if runs < FEWEST_RUNS or tasks < FEWEST_TASKS:
-        needed = f"{FEWEST_RUNS} runs of {FEWEST_TASKS} tasks"
+    if runs < _FEWEST_RUNS or tasks < _FEWEST_TASKS:
+        needed = f"{_FEWEST_RUNS} runs of {_FEWEST_TASKS} tasks"
         return Fitted(
             best, {}, [], f"Learning needs {needed}, and these are {runs} of {tasks}, {stays}"
         )
 
     held_out, logits = _held_out_logits(examples, seed)
-    by_sharpness = {each: run_chain(held_out.evidence, each * logits) for each in _SHARPNESSES}
-    sharpness = min(by_sharpness, key=lambda each: _log_loss(held_out, by_sharpness[each]))
-    forecasts = by_sharpness[sharpness]
+    by_scale = {each: run_chain(held_out.evidence, each * logits) for each in _LOGIT_SCALES}
+    scale = min(by_scale, key=lambda each: _log_loss(held_out, by_scale[each]))
+    forecasts = by_scale[scale]
     # StepAcc and FirstErrAcc count alike when a first error is worth a run's steps.
     worth = float(examples.evidence.lengths.mean())
     verdicts = {each: _verdicts(held_out, forecasts, worth, each) for each in _NEUTRAL_WEIGHTS}
-    if must_pay and _is_beaten(held_out, verdicts[1.0], ranked[0]):
+    if fall_back and _is_beaten(held_out, verdicts[1.0], ranked[0]):
         return Fitted(best, {}, [], f"Learning from {runs:,} labelled runs did worse, {stays}")
 
-    model = fit_chain(examples.evidence, examples.ballots, examples.truths)
-    model.steps.weights = (sharpness * np.array(model.steps.weights)).round(5).tolist()
+    model = fit_chain(examples)
+    model.steps.weights = (scale * np.array(model.steps.weights)).round(5).tolist()
     for_f1 = max(
         verdicts, key=lambda each: analyse_errors(held_out.pairs(verdicts[each])).macro_f1 or 0
     )
@@ -168,12 +169,11 @@ def fit_rule(examples: Examples, seed: int, *, must_pay: bool = True) -> Fitted:
     return Fitted(best, learned, doubts, f"Learned from {runs:,} labelled runs of {tasks:,} tasks.")
 
 
-def fit_chain(
-    evidence: Evidence, ballots: Sequence[Ballot], truths: Sequence[Trajectory]
-) -> ChainModel:
+def fit_chain(examples: Examples) -> ChainModel:
+    evidence, truths = examples.evidence, examples.truths
     labels: list[float] = []
     states_before, end_states = [], []
-    for ballot, truth in zip(ballots, truths, strict=True):
+    for ballot, truth in zip(examples.ballots, truths, strict=True):
         state = CLEAN
         for step in ballot.steps:
             label = (truth.step_labels or {}).get(step)
@@ -210,15 +210,19 @@ def _weights(design: sparse.csr_array, labels: Floats) -> list[list[float]]:
     """Multinomial logistic regression on the rows whose label is not NaN."""
     known = np.flatnonzero(~np.isnan(labels))
     # An empty row for each label keeps a label that was never seen possible, if unlikely.
-    rows = sparse.vstack([design[known], sparse.csr_array((len(LABELS), design.shape[1]))], "csr")
-    # Half the bytes, half the time: the fit is bound by memory.
+    rows = sparse.vstack(
+        [design[known], sparse.csr_array((len(COLUMN_LABELS), design.shape[1]))], "csr"
+    )
+    # The fit is bound by memory bandwidth, so float32 halves its time.
     rows = rows.astype(np.float32)
     rows.indices, rows.indptr = sparse.safely_cast_index_arrays(rows)
     # The columns for the states stand in for an intercept.
     model = LogisticRegression(fit_intercept=False, max_iter=500, tol=2e-3)
     # The vectors are short, so threads would spend far longer waiting than adding.
     with _THREADS.limit(limits=1):
-        model.fit(rows, np.append(labels[known], LABELS), np.full(rows.shape[0], _ROW_WEIGHT))
+        model.fit(
+            rows, np.append(labels[known], COLUMN_LABELS), np.full(rows.shape[0], _ROW_WEIGHT)
+        )
     return list(model.coef_.astype(float).round(5).tolist())
 
 
@@ -241,11 +245,10 @@ def _refuse_leak(judge: Recorded, pairs: Sequence[Pair]) -> None:
 def _held_out_logits(examples: Examples, seed: int) -> tuple[Examples, Floats]:
     """Some runs, and their logits from models that did not see their tasks."""
     evidence = examples.evidence
-    logits = np.zeros((len(evidence.common), len(STATES), len(LABELS)))
+    logits = np.zeros((len(evidence.common), len(STATES), len(COLUMN_LABELS)))
     done = np.zeros(len(examples), dtype=bool)
     for fold in examples.folds(_INNER_FOLDS, seed):
-        rest = examples.take(~fold)
-        model = fit_chain(rest.evidence, rest.ballots, rest.truths)
+        model = fit_chain(examples.take(~fold))
         logits[fold[evidence.run_of_step]] = model.step_logits(evidence.take(fold))
         done |= fold
         if done.sum() >= _ENOUGH_HELD_OUT:
@@ -259,7 +262,7 @@ def _log_loss(examples: Examples, forecasts: Sequence[Forecast]) -> float:
     for forecast, ballot, truth in zip(forecasts, examples.ballots, examples.truths, strict=True):
         labels = [(truth.step_labels or {}).get(step) for step in ballot.steps]
         known = [(order, label) for order, label in enumerate(labels) if label is not None]
-        steps += [forecast.steps[order, LABELS.index(label)] for order, label in known]
+        steps += [forecast.steps[order, COLUMN_LABELS.index(label)] for order, label in known]
         first_errors.append(forecast.first_error[[*labels, -1].index(-1)])
     return float(
         sum(-np.log(np.maximum(each or 1, 1e-12)).mean() for each in (steps, first_errors))
@@ -279,16 +282,16 @@ def _verdicts(
 
 def _is_beaten(examples: Examples, verdicts: Sequence[Verdict], member: str) -> bool:
     """The member was picked for doing well on these runs, so it must lead by more than luck."""
-    leads = _member_merits(examples, member) - _merits(examples, verdicts)
+    leads = _member_scores(examples, member) - _run_scores(examples, verdicts)
     return bool(leads.mean() >= 2 * leads.std() / np.sqrt(len(leads)))
 
 
-def _member_merits(examples: Examples, name: str) -> Floats:
-    return _merits(examples, [ballot.verdicts.get(name) for ballot in examples.ballots])
+def _member_scores(examples: Examples, name: str) -> Floats:
+    return _run_scores(examples, [ballot.verdicts.get(name) for ballot in examples.ballots])
 
 
-def _merits(examples: Examples, verdicts: Sequence[Verdict | None]) -> Floats:
-    """For each run, such that the mean is StepAcc plus FirstErrAcc."""
+def _run_scores(examples: Examples, verdicts: Sequence[Verdict | None]) -> Floats:
+    """A score for each run, whose mean is StepAcc plus FirstErrAcc."""
     pairs = examples.pairs(verdicts)
     steps = max(sum(len(pair.true_labels) for pair in pairs) / len(pairs), 1)
     return np.array([pair.matches / steps + pair.first_error_is_right for pair in pairs])

@@ -1,6 +1,6 @@
 """A fitted panel: the rules that turn ballots into verdicts, and the JSON file that stores one."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any, Self
@@ -13,7 +13,7 @@ from misstep.core.errors import MisstepError
 from misstep.core.labels import Label
 from misstep.core.verdict import NO_ERROR, Verdict
 from misstep.panels.chain import ChainModel, Forecast
-from misstep.panels.features import LABELS, Ballot, Floats, gather
+from misstep.panels.features import COLUMN_LABELS, Ballot, Floats, gather
 from misstep.readers.predictions import Recorded
 
 NO_MEMBER = "no member of the panel has a verdict"
@@ -55,7 +55,7 @@ class Learned(Rule, tag="learned"):
         outcome = (
             _mean_vote(each.final_label for each in ballot.among(self.members).values())
             if forecast.outcome is None
-            else LABELS[forecast.outcome.argmax()]
+            else COLUMN_LABELS[forecast.outcome.argmax()]
         )
         verdict = ballot.explained(
             self.members, dict(zip(ballot.steps, labels, strict=True)), outcome
@@ -72,7 +72,7 @@ class Learned(Rule, tag="learned"):
 
 
 class BestMember(Rule, tag="best-member"):
-    """The first member that has a verdict speaks for all."""
+    """It copies the verdict of the first member that has one."""
 
     def _decide(self, ballots: Sequence[Ballot]) -> Iterable[Verdict]:
         for ballot in ballots:
@@ -139,7 +139,7 @@ class Panel(Struct, kw_only=True):
     def load(cls, path: Path) -> Self:
         try:
             panel = jsonio.decode_stored(path.read_bytes(), cls, path, PANEL_FORMAT)
-            panel._try_out()
+            panel._check_shapes()
         except OSError as error:
             raise MisstepError(f"cannot read the panel {path}: {error.strerror}") from None
         except ValueError as error:
@@ -149,23 +149,18 @@ class Panel(Struct, kw_only=True):
         return panel
 
     def decide(self, ballots: Sequence[Ballot]) -> list[Verdict]:
-        """A cascade hears its dear members only where the cheap ones are in doubt."""
+        """A cascade uses its other members only where the cheap ones are unsure."""
         verdicts = self.rule.decide(ballots)
         if self.screen is None:
             return verdicts
-        screen = self.screen
+        screen, cheap = self.screen, set(self.screen.rule.members)
+        screened = screen.rule.decide(ballots)
         return [
-            first if screen.accepts(first) or not self._has_dear_verdict(ballot) else last
-            for ballot, first, last in zip(
-                ballots, screen.rule.decide(ballots), verdicts, strict=True
-            )
+            first if screen.accepts(first) or ballot.verdicts.keys() <= cheap else last
+            for ballot, first, last in zip(ballots, screened, verdicts, strict=True)
         ]
 
-    def _has_dear_verdict(self, ballot: Ballot) -> bool:
-        cheap = self.screen.rule.members if self.screen else ()
-        return any(name not in cheap for name in ballot.verdicts)
-
-    def _try_out(self) -> None:
+    def _check_shapes(self) -> None:
         """Weights of the wrong shape must fail here, and not as every record's verdict."""
         vote = Verdict(step_labels={1: 1})
         (verdict,) = self.decide([Ballot.of({member.name: vote for member in self.members})])
@@ -187,23 +182,20 @@ def apply_panel(panel: Panel, name: str, judges: Sequence[Recorded]) -> list[Ver
     for judge in judges:
         for record_id, verdict in judge.verdicts.items():
             runs.setdefault(record_id, verdict)
-    return list(_decided(panel, name, judges, iter(runs.values())))
+    decided: list[Verdict] = []
+    remaining = iter(runs.values())
+    while batch := list(islice(remaining, _RUNS_AT_ONCE)):
+        ballots = [
+            Ballot.of({j.name: j.verdicts.get(run.record_id) for j in judges}) for run in batch
+        ]
+        verdicts = panel.decide(ballots)
+        decided += (each.about(run, name) for each, run in zip(verdicts, batch, strict=True))
+    return decided
 
 
 def seen_in_training(panel: Panel, verdicts: Sequence[Verdict]) -> int:
     tasks = set(panel.training.task_ids) if panel.training else set()
     return sum(verdict.task_id in tasks for verdict in verdicts)
-
-
-def _decided(
-    panel: Panel, name: str, judges: Sequence[Recorded], runs: Iterator[Verdict]
-) -> Iterator[Verdict]:
-    while batch := list(islice(runs, _RUNS_AT_ONCE)):
-        ballots = [
-            Ballot.of({j.name: j.verdicts.get(run.record_id) for j in judges}) for run in batch
-        ]
-        for run, verdict in zip(batch, panel.decide(ballots), strict=True):
-            yield verdict.about(run, name)
 
 
 def _mean_vote(votes: Iterable[Label | None]) -> Label | None:
@@ -215,4 +207,4 @@ def _mean_vote(votes: Iterable[Label | None]) -> Label | None:
 
 
 def _by_label(chances: Floats) -> dict[int, float]:
-    return dict(zip(LABELS, chances.round(8).tolist(), strict=True))
+    return dict(zip(COLUMN_LABELS, chances.round(8).tolist(), strict=True))
