@@ -1,3 +1,5 @@
+from itertools import combinations
+
 import krippendorff
 import numpy as np
 import pytest
@@ -23,7 +25,10 @@ def test_figures_match_independent_libraries(items):
     tasks = [str(n // 3) for n in range(len(items))]
     shared = ratings[:, (~np.isnan(ratings)).sum(axis=0) > 1]
     found = reliability(ratings, tasks, 0)
-    assert found.agreement.value == pytest.approx(matching(ratings, tasks, 0).agreement.value)
+    rated = [column[~np.isnan(column)] for column in shared.T]
+    shares = [np.mean([a == b for a, b in combinations(labels, 2)]) for labels in rated]
+    for measured in (found, matching(ratings, tasks, 0)):
+        assert measured.agreement.value == (pytest.approx(np.mean(shares)) if shares else None)
     if len(set(shared[~np.isnan(shared)])) > 1:
         expected = krippendorff.alpha(ratings, level_of_measurement="nominal")
         assert found.alpha.value == pytest.approx(expected)

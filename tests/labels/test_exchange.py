@@ -102,6 +102,7 @@ def test_the_benchmarks_own_records_come_back(data, tmp_path):
     import_labels([samples], tmp_path / "new", "NAME", "person", pytest.fail)
     originals = [line for file in sorted(samples.iterdir()) for line in read_jsonl(file)]
     runs = labels_of(tmp_path / "new", None).runs.values()
+    assert originals
     for original, each in zip(originals, runs, strict=True):
         line = exported(each, labels_only=False)
         for name in ("data_source", "query_index", "sample_index", "step_labels", "final_label"):

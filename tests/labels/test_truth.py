@@ -29,13 +29,16 @@ def test_settled_labels_win_and_disputes_are_left_out_and_counted(folder):
     }
     assert "first error is in dispute: 2" in result.stderr
     assert "picked by doubt or disagreement: 1" in result.stderr
-    with pytest.warns(UserWarning, match="dispute|finished|doubt|suggestions"):
+    with pytest.warns(UserWarning, match="dispute|finished|doubt|suggestions") as caught:
         assert misstep.score(folder, folder) == card
+    assert [f"warning: {each.message}" for each in caught] == result.stderr.splitlines()
+    assert {each.filename for each in caught} == {__file__}
 
 
 def test_random_only(folder):
     card = as_json("score", folder, "--labels", folder, "--random-only")
     assert card["judges"][0]["overall"]["runs"] == 4
+    assert "not recorded as drawn at random: 1" in str(card["notes"])
     assert not any("doubt" in note for note in card["notes"])
     plain = write_jsonl("plain.jsonl", [{"record_id": "agreed", "step_labels": {"1": 1}}])
     refused = cli("score", folder, "--labels", plain, "--random-only")

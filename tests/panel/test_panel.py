@@ -37,12 +37,14 @@ def test_a_panel_beats_its_members_on_unseen_runs_with_coherent_verdicts(world):
     card = misstep.score(["out", *MEMBERS], "labels.jsonl")
     panel, *members = (judge["overall"]["step_acc"] for judge in card["judges"])
     assert panel > max(members) + 0.08
+    assert len(verdicts) == 240
     for position, verdict in enumerate(verdicts):
         labels, first = verdict["step_labels"], verdict["first_error_probabilities"]
         assert verdict["first_error"] == min(
             (int(s) for s in labels if labels[s] == -1), default=None
         )
         assert list(first) == [*labels, "none"]
+        assert list(verdict["steps"]) == [str(s) for s in rows["labels"][position]["step_labels"]]
         for chances in (
             first,
             verdict["final_probabilities"],
@@ -105,6 +107,7 @@ def test_ids_and_sample_indices_are_not_features(world):
     rows = world(tasks=30)
     fit("--labels", "labels.jsonl")
     before = [verdict["steps"] for verdict in apply()[1]]
+    assert sum("probabilities" in steps["1"] for steps in before) == 90
     for name in "abc":
         others = {"sample_index": 4, "dataset": "other", "task_id": "new", "model": "m"}
         write_jsonl(
@@ -167,6 +170,8 @@ def test_eval_draws_its_curves(world):
     assert [point["labelled_runs"] for point in result["learning_curve"]] == [25, 50, 100, 192]
     assert result["coverage"][2]["accuracy"] > result["coverage"][-1]["accuracy"] + 0.05
     assert rivals["panel, for macro-f1"]["neutral_f1"] > result["neutral_f1"]
+    aims = [point["aimed_share"] for point in result["cascade"]]
+    assert aims == [0, 0.1, 0.2, 0.25, 0.3, 0.4, 0.5, 0.75, 1]
     for point in result["cascade"]:
         assert point["dear_share"] == pytest.approx(point["aimed_share"], abs=0.15)
     assert (
@@ -184,10 +189,12 @@ def test_scores_that_stop_at_the_true_error_are_refused(data):
 
 
 @pytest.mark.parametrize(
-    ("pattern", "step_acc", "first_error_acc"),
-    [("[DGK]*", 0.850, 0.700), ("Qwen3-30B-A3B-Thinking-2507", 0.770, 0.515)],
+    ("pattern", "count", "step_acc", "first_error_acc"),
+    [("[DGK]*", 9, 0.850, 0.700), ("Qwen3-30B-A3B-Thinking-2507", 1, 0.770, 0.515)],
 )
-def test_panels_of_the_papers_judges_reach_their_figures(data, pattern, step_acc, first_error_acc):
+def test_panels_of_the_papers_judges_reach_their_figures(
+    data, pattern, count, step_acc, first_error_acc
+):
     folder = data / "agentprocessbench"
     members = sorted((folder / "predictions").glob(pattern))
     result, _ = evaluate("--out", "oof", members=members, labels=folder / "labels")
@@ -195,6 +202,7 @@ def test_panels_of_the_papers_judges_reach_their_figures(data, pattern, step_acc
     assert result["overall"]["step_acc"] >= step_acc
     assert result["overall"]["first_error_acc"] >= first_error_acc
     assert result["calibration"]["steps"] <= 0.03
-    if len(members) > 1:
+    assert len(members) == count
+    if count > 1:
         picked = json.loads(cli("select", "oof", "--labels", folder / "labels", "--json").stdout)
         assert picked["strategies"]["success-probability"]["accuracy"] >= 0.685

@@ -19,6 +19,16 @@ def test_newer_run_settings_are_not_called_damaged():
     assert "format 2" in done.stderr
 
 
+def test_calling_a_panel_imports_no_fitting_library():
+    graded()
+    cli("panel", "fit", "run", "--out", "panel.json")
+    flags = ("--judge", "panel:panel.json", "--out", "again")
+    done = cli("grade", "log.jsonl", *flags, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert done.returncode == 0
+    assert "misstep.panels.chain" in done.stderr
+    assert "sklearn" not in done.stderr
+
+
 def test_a_members_unknown_setting_is_named():
     graded()
     cli("panel", "fit", "run", "--out", "panel.json")

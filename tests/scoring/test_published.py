@@ -31,8 +31,9 @@ def test_the_published_rows_are_reproduced(card):
     assert len(card["published"]) == 5
     for paper in card["published"]:
         ours = judges[paper["name"]]
+        assert list(paper["subsets"]) == ["hotpotqa", "gaia_dev", "bfcl", "tau2"]
         for subset, figures in {"overall": paper["overall"], **paper["subsets"]}.items():
-            measured = ours["subsets"].get(subset, ours["overall"])
+            measured = ours["overall"] if subset == "overall" else ours["subsets"][subset]
             for metric in ("step_acc", "first_error_acc"):
                 assert measured[metric] == pytest.approx(figures[metric], abs=1e-4)
     assert judges["Llama-3.2-3B-Instruct"]["overall"]["failed"] == 98
@@ -87,7 +88,7 @@ def test_all_twenty_judges_match_a_plain_count(card, data):
 def test_the_papers_findings_show(card):
     assert card["outcome_correlation"]["pearson"]["interval"][0] > 0.5
     assert len(card["thinking"]) == 8
-    assert all(judge["diagnosis"]["labels"]["0"]["f1"] < 0.3 for judge in card["judges"])
+    assert max(judge["diagnosis"]["labels"]["0"]["f1"] for judge in card["judges"]) < 0.3
     flattered = [
         each for each in card["policies"] if each["flattered_beside"] and not each["subset"]
     ]

@@ -176,7 +176,7 @@ def test_one_task_has_no_interval():
     assert overall([row("a", 1)], [row("a", 1)])["intervals"]["step_acc"] is None
 
 
-def test_the_diagnosis_names_each_kind_of_mistake():
+def test_the_error_analysis_names_each_kind_of_mistake():
     truth = {
         "early": (1, -1),
         "late": (-1, -1),

@@ -77,6 +77,15 @@ def test_odd_tasks_are_counted_and_the_chosen_runs_are_written():
     assert [result[name] for name in counts] == [2, 2, 1, 3]
 
 
+def test_chosen_runs_that_the_logs_lack_are_told():
+    write_jsonl("j.jsonl", [rollout("a:0", 1), rollout("b:0", 1)])
+    for known, status, told in [("a:0", 3, "1 chosen runs"), ("z:0", 2, "2 chosen runs")]:
+        write_jsonl("log.jsonl", [{"record_id": known, "messages": [say("Hi")]}])
+        done = cli("select", "j.jsonl", "--runs", "log.jsonl", "--out", "best.jsonl")
+        assert (done.returncode, told in done.stderr) == (status, True)
+        assert [run["record_id"] for run in read_jsonl("best.jsonl")] == ["a:0"]
+
+
 def test_a_strategy_that_the_verdicts_cannot_serve_is_refused():
     done = cli(
         "select", write_jsonl("j.jsonl", [rollout("t:0", 1)]), "--strategy", "min-probability"
