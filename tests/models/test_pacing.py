@@ -67,13 +67,15 @@ def test_the_wait_for_a_turn_is_not_held_against_the_deadline():
 def test_a_long_wait_that_one_call_is_told_holds_the_others_too():
     service = Service(rate=1, period=60, refills_in_steps=True, says_when=True)
     send(service, [{}] * 100, concurrency=8)
+    assert min(service.refused) < 6
     assert not [time for time in service.refused if 6 < time < 59]
 
 
 def test_a_service_that_refuses_everything_costs_one_deadline_not_one_for_each_call():
     service = Service(at_once=0)
     errors = send(service, [{}] * 64, deadline=100)
-    assert all(type(error) is UnscoredError and "Too many" in str(error) for error in errors)
+    kinds = [(type(error), "Too many" in str(error)) for error in errors]
+    assert kinds == [(UnscoredError, True)] * 64
     assert max(service.refused) < 101
     assert len(service.refused) < 64 * math.log2(100)
 

@@ -3,8 +3,11 @@
 import asyncio
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from misstep.models import client as client_module
+from misstep.models import tokens
 from misstep.models.chat import BadReplyError, ChatSettings, ContextOverflowError
 from misstep.models.client import ChatClient
 from misstep.models.meter import Meter
@@ -131,3 +134,9 @@ def test_a_reported_window_is_remembered_for_when_the_server_is_gone():
         first, later = connect(server), connect(server)
         run(first, first.context_window())
     assert later.known_window() == run(later, later.context_window()) == 4096
+
+
+@given(st.text() | st.text("aZ_1 \n\t\x1c.é語\ud83d"))
+def test_the_quick_bound_on_a_prompts_size_never_hides_a_cut(text):
+    bound = tokens._words_and_symbols(text.encode(errors="replace"))
+    assert bound >= len(tokens._LARGEST_TOKEN.findall(text))

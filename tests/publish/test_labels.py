@@ -36,7 +36,7 @@ def test_every_step_of_real_traces_lands_on_a_span_of_the_file(data, make, sampl
     with make() as service:
         done = publish("run", service, annotator=None)
     steps = [each for each in service.kept.values() if "misstep.builtin.step" in each.values()]
-    assert len(steps) == sum(len(run.steps) for run in runs)
+    assert len(steps) == sum(len(run.steps) for run in runs) > 0
     assert done["sent"] == len(service.kept) == len(steps) + 2 * len(runs)
     assert done["annotator_kind"] == "CODE"
     logged = "".join(file.read_text() for file in (path.iterdir() if path.is_dir() else [path]))

@@ -1,4 +1,4 @@
-"""Accepted replies, kept on disk for all runs. Trouble with the cache never fails a run."""
+"""Accepted replies, kept on disk for all jobs. Trouble with the cache never fails a job."""
 
 import logging
 import sqlite3

@@ -51,7 +51,7 @@ class ChatClient(ChatModel):
         self._start_afresh()
 
     def _start_afresh(self) -> None:
-        """Make the parts that are tied to one run and its event loop."""
+        """Make the parts that are tied to one job and its event loop."""
         self._retrier = Retrier(self._endpoint, self._settings.deadline)
         self._budget = Budget(self._spec, self._meter, self._prices)
         self._window_lookup = asyncio.Lock()
@@ -82,7 +82,7 @@ class ChatClient(ChatModel):
         return self._window
 
     def known_window(self) -> int | None:
-        """The server's last word is kept, so that a repeat splits runs alike and is cached."""
+        """The size last reported is kept, so that a repeat splits runs alike and hits the cache."""
         return (
             self._window or count(self._cache.get(self._window_key)) or self._prices.context_window
         )
@@ -126,7 +126,7 @@ class ChatClient(ChatModel):
         return reply
 
     async def _always_reports(self, prompt_size: int) -> bool:
-        """A server that cuts prompts still counts a tiny one truly. A made-up size stays put."""
+        """Whether the size is a placeholder: a server that truncates counts a tiny prompt right."""
         async with self._tiny_call:
             if self._tiny_prompt_size is None:
                 self._tiny_prompt_size = 0

@@ -34,7 +34,7 @@ _SECONDS_TO_KEEP_IDLE = 4
 """Under the five after which many servers hang up, perhaps just as a call sets out."""
 _TCP_KEEPALIVE_SECONDS = 60
 _LONGEST_HEADER = 1 << 16
-_SECONDS_OF_SILENCE_IN_A_DOWNLOAD = 30
+_DOWNLOAD_TIMEOUT = 30
 _MOST_REDIRECTS = 20
 _SYSTEM_BUNDLES = (
     "/etc/ssl/cert.pem",
@@ -159,7 +159,6 @@ async def download(url: str, write: Callable[[bytes], None]) -> int:
         request.proxy = URL(proxy) if proxy else None
         return await send(request)
 
-    patience = _SECONDS_OF_SILENCE_IN_A_DOWNLOAD
     try:
         trust = _ssl_context()
     except OSError as error:
@@ -168,7 +167,9 @@ async def download(url: str, write: Callable[[bytes], None]) -> int:
         async with (
             aiohttp.ClientSession(
                 connector=aiohttp.TCPConnector(ssl=trust),
-                timeout=aiohttp.ClientTimeout(connect=patience, sock_read=patience),
+                timeout=aiohttp.ClientTimeout(
+                    connect=_DOWNLOAD_TIMEOUT, sock_read=_DOWNLOAD_TIMEOUT
+                ),
                 middlewares=[by_proxy],
                 requote_redirect_url=False,  # It would spoil a signed address.
                 max_field_size=_LONGEST_HEADER,

@@ -1,4 +1,4 @@
-"""What a service's error means for the run.
+"""What a service's error means for the job.
 
 Services disagree on statuses: a spent account can be a 429 or a 400, and a limit that passes in a
 minute can be a 402, 403 or 413. So codes count first, then wording, and the status last.

@@ -25,10 +25,7 @@ _QUIET = {
 def libraries() -> tuple[Any, Any]:
     """torch and transformers, without telemetry, warnings or progress bars."""
     _prepare()
-    try:
-        torch, transformers = import_module("torch"), import_module("transformers")
-    except ImportError as error:
-        raise FatalServiceError(f"{_INSTALL} ({error})") from None
+    torch, transformers = _imported("torch"), _imported("transformers")
     if "TRANSFORMERS_VERBOSITY" not in os.environ:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
@@ -38,6 +35,10 @@ def libraries() -> tuple[Any, Any]:
 def library(name: str) -> Any:
     """Another library of the same extra."""
     libraries()
+    return _imported(name)
+
+
+def _imported(name: str) -> Any:
     try:
         return import_module(name)
     except ImportError as error:
@@ -191,7 +192,7 @@ class Checkpoint:
 
     @contextmanager
     def loading(self) -> Iterator[None]:
-        """Turn whatever goes wrong inside into one error that stops the run."""
+        """Turn whatever goes wrong inside into one error that stops the job."""
         try:
             yield
         except FatalServiceError:

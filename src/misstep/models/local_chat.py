@@ -66,7 +66,7 @@ class LocalChatClient(ChatModel):
         try:
             return await asyncio.wrap_future(self._thread.submit(self._answer, request, stop))
         finally:
-            stop.set()  # If the run was cancelled, the thread is still writing.
+            stop.set()  # If the job was cancelled, the thread is still writing.
 
     def _answer(self, request: ChatRequest, stop: Event) -> str:
         if self._failure:  # Those in the queue must not each try to load it again.

@@ -1,4 +1,4 @@
-"""What a run has used and spent, and the limit on spending."""
+"""What a job has used and spent, and the limit on spending."""
 
 import math
 from collections.abc import AsyncIterator
@@ -21,7 +21,7 @@ class Totals(NamedTuple):
 
 
 class Meter:
-    """One for a run, shared by all its clients."""
+    """One for a job, shared by all its clients."""
 
     def __init__(self, max_cost: float | None = None) -> None:
         self.max_cost = max_cost

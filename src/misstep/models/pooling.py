@@ -44,7 +44,7 @@ class PoolingClient:
         self._start_afresh()
 
     def _start_afresh(self) -> None:
-        """Make the parts that are tied to one run and its event loop."""
+        """Make the parts that are tied to one job and its event loop."""
         self._retrier = Retrier(self._endpoint, self._deadline)
         self._budget = Budget(self._model, self._meter, self._prices)
         self._lookup = asyncio.Lock()

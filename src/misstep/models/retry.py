@@ -129,7 +129,7 @@ class Retrier:
         self._last_limit = limit
         self._pacer.refused()
         if limit.wait and limit.wait < self._deadline:
-            # Retry-After is rounded up to whole seconds, so there may be room a second sooner.
+            # Retry-After is rounded up to whole seconds, so a call may be taken a second sooner.
             self._pacer.hold(limit.wait - 1)
 
     def _check_worth_retrying(
@@ -164,7 +164,7 @@ class Retrier:
         return UnscoredError(f"{late} The service last said: {last}" if last else late)
 
     async def _sleep(self, seconds: float) -> None:
-        """Sleep, but wake soon after another request stops the run."""
+        """Sleep, but wake soon after another request stops the job."""
         end = now() + seconds
         while not self._stop and (left := end - now()) > 0:
             await asyncio.sleep(min(left, 0.25))

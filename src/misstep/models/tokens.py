@@ -13,6 +13,10 @@ _LIKELY_TOKEN = re.compile(
 # The pieces that they hardly ever merge: pairs of CJK characters, words, numbers, punctuation.
 _LARGEST_TOKEN = re.compile(r"[\u3040-\ud7a3]{1,2}|[^\w\n]?[^\W\d]+|\d{1,3}|[^\w\s]+")
 _LEAST_LEFT_BY_A_CUT = 1024
+_SHAPES = bytes(
+    ord("a" if byte.isalpha() else " " if byte.isspace() else ".")
+    for byte in map(int.to_bytes, range(256))
+)
 
 
 class Usage(Struct, frozen=True):
@@ -35,6 +39,16 @@ def was_truncated(prompt: str, tokens_read: int) -> bool:
     """Whether a service read fewer tokens than any tokenizer would make of this prompt."""
     is_placeholder = tokens_read < _LEAST_LEFT_BY_A_CUT or tokens_read in range(0, 2000, 100)
     # Stand-in servers that count four bytes to a token are believed too.
-    if is_placeholder or tokens_read * 4.5 >= len(prompt.encode(errors="replace")):
+    encoded = prompt.encode(errors="replace")
+    if is_placeholder or tokens_read * 4.5 >= len(encoded):
+        return False
+    # Counting takes longer than all the rest of a call, and an upper bound nearly always will do.
+    if tokens_read >= 0.75 * _words_and_symbols(encoded):
         return False
     return tokens_read < 0.75 * _LARGEST_TOKEN.subn("", prompt)[1]
+
+
+def _words_and_symbols(text: bytes) -> int:
+    """Runs of ASCII letters, and other bytes but spaces. Each `_LARGEST_TOKEN` has its own."""
+    shape = b" " + text.translate(_SHAPES)
+    return shape.count(b" a") + shape.count(b".a") + shape.count(b".")

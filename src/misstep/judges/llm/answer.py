@@ -11,7 +11,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import json_repair
 import re2
 from msgspec.structs import replace
 
@@ -23,13 +22,14 @@ from misstep.core.verdict import Finding, Verdict, with_sound_causes
 from misstep.models.chat import BadReplyError
 
 _MOST_STEPS_NAMED = 10
+_INDEX = re.compile(r"\s*([0-9]{1,9})(?:\.0)?\s*")
 
 _ESCAPE = re.compile(r"\\++(?:u([0-9a-fA-F]{4})|[nrt])?")
 _LAYOUT = re.compile(r"""[\s"'`+\u201c\u201d]+""")
 _LABEL = r"(-?[01])(?:\.0)?"
 _LABEL_MAP = re.compile(r"step_labels[:=]\{?((?:\d{1,9}:(?:-?[01](?:\.0)?|null),?)+)")
 
-# All that `_squashed` could turn into "label:" or "labels:", in JSON's bytes.
+# All that `_normalised` could turn into "label:" or "labels:", in JSON's bytes.
 _GAP = r"(?:[^a-z0-9]|\\[nrt]|\\u[0-9a-f]{4})*"
 _LETTERS = [rf"(?:{letter}|\\u00[4-7][0-9a-f]){_GAP}" for letter in "labels"]
 _WORD = f"{''.join(_LETTERS[:5])}(?:{_LETTERS[5]})?"
@@ -38,7 +38,7 @@ _LABEL_KEY = re2.compile(rf"(?i){_WORD}(?:[:=]|\\u003[ad])".encode())
 _ANSWER_KEY = re.compile(r"""\b(?:step_labels|steps|final_label|labels?)\\*["']?\s*:""")
 
 _TAG = r"</?(?:think|thinking|thought|reasoning)>"
-_LANDMARK = re.compile(
+_TOKEN = re.compile(
     rf"""(?P<mention>(?<!`)`{_TAG}`(?!`) | "{_TAG}" | '{_TAG}' | {_TAG}(?=[ ]tags?\b))
     | (?P<tag>{_TAG})
     | (?P<fence>`{{3,}}(?P<language>\w*))
@@ -53,6 +53,7 @@ _NUMBER = re.compile(r"[-\N{MINUS SIGN}\d][-+\d./|?~]*")
 _OPENS_AN_ANSWER = re.compile(r"""[\[{\s]*["']?(?:steps?|step_labels|final_\w+|explanations)\b""")
 _JSON_OR_NOTHING = re.compile(r"\s*(?:\{|```|\Z)")
 _NOTHING = re.compile(r"\s*\Z")
+_LENIENT = json.JSONDecoder(strict=False)
 _CLOSERS = {"{": "}", "[": "]"}
 
 
@@ -148,7 +149,7 @@ def _label(value: object, of: str) -> Label:
 
 
 def _index(value: object) -> int | None:
-    found = re.fullmatch(r"\s*([0-9]{1,9})(?:\.0)?\s*", str(value))
+    found = _INDEX.fullmatch(str(value))
     return int(found[1]) if found else None
 
 
@@ -201,7 +202,7 @@ class Quotes:
         self._run = run
 
     def has_text(self, text: str) -> bool:
-        return _squashed(text) in self._text
+        return _normalised(text) in self._text
 
     def has_verdict(self, verdict: Verdict) -> bool:
         """Whether the labels come from one block in the run, with no word of the judge's own."""
@@ -225,7 +226,7 @@ class Quotes:
 
     @cached_property
     def _text(self) -> str:
-        return _squashed(self._json.decode())
+        return _normalised(self._json.decode())
 
     @cached_property
     def _labellings(self) -> list[set[tuple[int, int]]]:
@@ -239,7 +240,7 @@ class Quotes:
             yield list(zip(steps, re.findall(rf"[{{,]label:{_LABEL}", array), strict=False))
 
 
-def _squashed(text: str) -> str:
+def _normalised(text: str) -> str:
     """The text without what reformatting changes: escapes at any depth, quotes, spaces, case."""
     unescaped = _ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else "", text)
     return _LAYOUT.sub("", jsonio.printable(unescaped)).replace("\N{MINUS SIGN}", "-").lower()
@@ -266,18 +267,18 @@ def blocks(reply: str) -> list[Block]:
     found: list[Block] = []
     thinking = False
     unanswered_fence = in_fence = False
-    for landmark in _landmarks(reply):
-        if isinstance(landmark, Block):
+    for token in _tokens(reply):
+        if isinstance(token, Block):
             if not thinking:
-                found.append(landmark)
+                found.append(token)
                 unanswered_fence = False
-        elif tag := landmark["tag"]:
+        elif tag := token["tag"]:
             if tag.startswith("</") and not thinking:
                 found.clear()  # A chat template supplied the opening tag.
                 unanswered_fence = False
             thinking, in_fence = not tag.startswith("</"), False
-        elif landmark["fence"] and not thinking:
-            if _opens_json(landmark, in_fence):
+        elif token["fence"] and not thinking:
+            if _opens_json(token, in_fence):
                 unanswered_fence = True
             in_fence = not in_fence
     if thinking:
@@ -288,15 +289,15 @@ def blocks(reply: str) -> list[Block]:
 
 
 def outside_thinking(reply: str) -> str:
-    """What a reply in prose says aloud. Raises `BadReplyError`."""
+    """A prose reply without its thinking. Raises `BadReplyError`."""
     said, start, thinking = "", 0, False
-    for landmark in _LANDMARK.finditer(reply):
-        if tag := landmark["tag"]:
+    for token in _TOKEN.finditer(reply):
+        if tag := token["tag"]:
             closes = tag.startswith("</")
             if not thinking:
                 # With no opening tag, a chat template supplied one.
-                said = "" if closes else said + reply[start : landmark.start()]
-            thinking, start = not closes, landmark.end()
+                said = "" if closes else said + reply[start : token.start()]
+            thinking, start = not closes, token.end()
     if thinking:
         raise BadReplyError("the reply ends inside its thinking", cut_off=True)
     return said + reply[start:]
@@ -309,23 +310,23 @@ def _opens_json(fence: re.Match[str], in_fence: bool) -> bool:
     return not in_fence and bool(_JSON_OR_NOTHING.match(fence.string, fence.end()))
 
 
-def _landmarks(reply: str) -> Iterator[Block | re.Match[str]]:
+def _tokens(reply: str) -> Iterator[Block | re.Match[str]]:
     position = 0
-    while landmark := _LANDMARK.search(reply, position):
-        if landmark["opening"]:
-            block = _block_at(reply, landmark.start())
-            position = landmark.start() + len(block.text)
+    while token := _TOKEN.search(reply, position):
+        if token["opening"]:
+            block = _block_at(reply, token.start())
+            position = token.start() + len(block.text)
             yield block
         else:
-            position = landmark.end()
-            yield landmark
+            position = token.end()
+            yield token
 
 
 def _block_at(reply: str, start: int) -> Block:
     before = reply[max(start - 40, 0) : start]
     alone = bool(re.search(rf"(?:\A|\n|```\w*|{_TAG})[ \t]*\Z", before))
     try:
-        end, is_closed = json.JSONDecoder(strict=False).raw_decode(reply, start)[1], True
+        end, is_closed = _LENIENT.raw_decode(reply, start)[1], True
     except (ValueError, RecursionError):
         # A stray brace in a sentence must not swallow the answer that follows it.
         line_end = reply.find("\n", start)
@@ -353,6 +354,8 @@ def _extent(reply: str, start: int, stop: int) -> tuple[int, bool]:
 
 
 def _repaired(text: str) -> Any:
+    import json_repair  # Few replies need it.
+
     try:
         value = json_repair.loads(text)
         # Repair may drop a repeated key, or pick one from "1 or -1". Syntax is all it may change.

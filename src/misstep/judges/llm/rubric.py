@@ -20,7 +20,7 @@ from misstep.models.chat import ChatRequest, Turn
 
 BUILT_IN = Path(__file__).with_name("rubric.jinja")
 
-LONGEST_REASON = 400
+_LONGEST_REASON = 400
 """Characters, where a grammar holds the reply."""
 
 _LABEL = {"type": "integer", "enum": [-1, 0, 1]}
@@ -196,7 +196,7 @@ def grammar(steps: Sequence[int]) -> dict[str, Any]:
     reason, category = {"$ref": "#/$defs/reason"}, {"$ref": "#/$defs/category"}
     each = [_step({"const": step}, reason, category) for step in steps]
     shared = {
-        "reason": _TEXT | {"maxLength": LONGEST_REASON},
+        "reason": _TEXT | {"maxLength": _LONGEST_REASON},
         "category": _TEXT | {"enum": [*CATEGORIES, "none"]},
     }
     answer = _strict_object(

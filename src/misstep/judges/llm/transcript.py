@@ -6,11 +6,11 @@ run's can forge one of our marks, such as [§2 user].
 
 import json
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import lru_cache
-from itertools import takewhile
-from typing import Any, NamedTuple, Self
+from itertools import pairwise, takewhile
+from json.encoder import encode_basestring
+from typing import Any, NamedTuple, Self, cast
 
 from msgspec.structs import replace
 
@@ -24,6 +24,8 @@ _RESERVED = {
 }
 _READS_AS_A_WORD = re.compile(r"(?!(?:true|false|null)\Z)[^\W\d][\w.@/-]*(?: [\w.@/-]+)*")
 _LONGEST_INLINE_STRING = 100
+_CONSTANTS = {True: "true", False: "false", None: "null"}
+_SAFE_NAME = re.compile(r"[\w./:-]+")
 
 _SHORTEST_PASSAGE = 100
 """Characters. Below this a pointer saves too little to be worth following."""
@@ -135,7 +137,7 @@ def _body(message: Message) -> str:
 
 def _name(name: str) -> str:
     """A name that is safe inside one of our marks."""
-    return name if re.fullmatch(r"[\w./:-]+", name) else defuse(repr(name))
+    return name if _SAFE_NAME.fullmatch(name) else defuse(repr(name))
 
 
 def _tool(tool: Tool) -> str:
@@ -164,7 +166,6 @@ class _Members(list[tuple[str, Any]]):
 _DECODER = json.JSONDecoder(
     object_pairs_hook=_Members, parse_float=_Number, parse_int=_Number, parse_constant=_Number
 )
-_ENCODER = json.JSONEncoder(ensure_ascii=False)
 
 
 def defuse(text: str) -> str:
@@ -193,20 +194,21 @@ def _unpacked(text: str) -> str | None:
         return None
 
 
-def _written(value: object) -> str:
-    if isinstance(value, str):
-        return value if isinstance(value, _Number) else _string(value)
-    if isinstance(value, _Members):
+def _written(value: Any) -> str:
+    kind = type(value)
+    if kind is str:
+        return _string(value)
+    if kind is _Members:
         return "{" + ", ".join([f"{_key(key)}: {_written(item)}" for key, item in value]) + "}"
-    if isinstance(value, list):
+    if kind is list:
         # A record on a line of its own can be recognised when it comes again.
         nested = any(isinstance(item, list) for item in value)
         return "[" + (",\n" if nested else ", ").join(map(_written, value)) + "]"
-    return _ENCODER.encode(value)
+    return cast(str, value) if kind is _Number else _CONSTANTS[value]
 
 
 def _string(text: str) -> str:
-    if unpacked := _unpacked(text):
+    if ("{" in text or "[" in text) and (unpacked := _unpacked(text)):
         return f"json({unpacked})"
     if len(text) > _LONGEST_INLINE_STRING or "\n" in text:
         return f'"""{text}"""'
@@ -214,55 +216,49 @@ def _string(text: str) -> str:
 
 
 def _inline(text: str) -> str:
-    return text if _READS_AS_A_WORD.fullmatch(text) else _ENCODER.encode(text)
+    return text if _READS_AS_A_WORD.fullmatch(text) else encode_basestring(text)
 
 
 # Keys come again in every record.
 _key = lru_cache(maxsize=1024)(_inline)
 
 
-@dataclass
-class _Passage:
-    repeated: bool = False
-    name: str = ""
-
-
-_Piece = str | tuple[str, _Passage]
-"""Text, or a mark that is written only if its passage is repeated."""
-
-
 def fold_repeats(texts: Sequence[str]) -> list[str]:
     """The texts with each repeated passage named where it first stands, and only named after."""
-    seen: dict[str, _Passage] = {}
-    split = [list(_pieces(text, _SEPARATORS, seen)) for text in texts]
-    repeated = (passage for passage in seen.values() if passage.repeated)
-    for number, passage in enumerate(repeated, 1):
-        passage.name = f"P{number}"
-    return ["".join(map(_piece_text, pieces)) for pieces in split]
+    pieces: list[str] = []
+    marks: dict[str, list[int]] = {}
+    ends = [0]
+    for text in texts:
+        _split(text, _SEPARATORS, pieces, marks)
+        ends.append(len(pieces))
+    repeated = (places for places in marks.values() if len(places) > 2)
+    for number, (start, end, *repeats) in enumerate(repeated, 1):
+        pieces[start], pieces[end] = f"[§P{number}:]", "[§/]"
+        for place in repeats:
+            pieces[place] = f"[§P{number}]"
+    return ["".join(pieces[start:end]) for start, end in pairwise(ends)]
 
 
-def _pieces(text: str, separators: Sequence[str], seen: dict[str, _Passage]) -> Iterator[_Piece]:
-    if len(text) < _SHORTEST_PASSAGE or not separators:
-        yield text
-        return
+def _split(
+    text: str, separators: Sequence[str], pieces: list[str], marks: dict[str, list[int]]
+) -> None:
+    """Add the text to `pieces`, with an empty piece wherever a passage may need a mark.
+
+    `marks` says where those are for each passage: its start, its end, and then each repeat.
+    """
     separator, *finer = separators
-    for position, part in enumerate(text.split(separator)):
-        if position:
-            yield separator
+    for part in text.split(separator):
         if len(part) < _SHORTEST_PASSAGE:
-            yield part
-        elif part in seen:
-            seen[part].repeated = True
-            yield "[§{}]", seen[part]
-        else:
-            passage = seen[part] = _Passage()
-            yield "[§{}:]", passage
-            yield from _pieces(part, [each for each in finer if each in part], seen)
-            yield "[§/]", passage
-
-
-def _piece_text(piece: _Piece) -> str:
-    if isinstance(piece, str):
-        return piece
-    mark, passage = piece
-    return mark.format(passage.name) if passage.repeated else ""
+            pieces += part, separator
+            continue
+        places = marks.setdefault(part, [])
+        if not places:
+            places.append(len(pieces))
+            pieces.append("")
+            if within := [each for each in finer if each in part]:
+                _split(part, within, pieces, marks)
+            else:
+                pieces.append(part)
+        places.append(len(pieces))
+        pieces += "", separator
+    pieces.pop()

@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 REPLY_TOKENS_PER_STEP = 80
 _CARRIED_SHARE = 0.15
-"""Of the free room, for each of: the overlap, earlier requests, and earlier findings."""
+"""Of the free tokens, for each of: the overlap, earlier requests, and earlier findings."""
 _ESTIMATE_MARGIN = 1.1
 _SPARE_TOKENS = 100
 """For a chat template's own tokens, and the note that goes with a second asking."""
@@ -40,7 +40,7 @@ class Windows:
         self._requests = [e for e in case.entries if e.message.role in ("system", "user")]
         # Some agents speak first, so the task may come after a step.
         task = [entry for entry in self._requests if entry.message.role == "user"][:1]
-        self._brief = _merged(case.entries[: case.steps[0]], task)
+        self._opening = _merged(case.entries[: case.steps[0]], task)
 
     def after(self, judged: Verdict) -> Window:
         """The largest window that starts at the first step not yet judged."""
@@ -48,20 +48,20 @@ class Windows:
         whole = Window(self._case.entries, self._case.steps)
         if first == 0 and (self._surely_fits(whole) or self._fits(whole)):
             return whole
-        room = self._limit - self._fixed
-        if room <= 0:
+        free = self._limit - self._fixed
+        if free <= 0:
             raise self._too_small("the rubric, the tools, the policy and the task")
-        share = int(room * _CARRIED_SHARE)
+        share = int(free * _CARRIED_SHARE)
         context, findings = self._context(first, share), _findings(judged, share)
 
         def window(count: int, context: Sequence[Entry] = context) -> Window:
-            shown = _merged(context, self._span(first, first + count), self._brief)
+            shown = _merged(context, self._span(first, first + count), self._opening)
             return Window(shown, self._case.steps[first : first + count], findings)
 
         count = _largest(lambda count: self._fits(window(count)), 1, len(self._case.steps) - first)
         if count:
             return window(count)
-        return self._squeezed(window(1, self._span(max(first - 1, 0), first)))
+        return self._shortened(window(1, self._span(max(first - 1, 0), first)))
 
     def shrink(self, refused: Window, error: ContextOverflowError) -> None:
         """Learn from a window that the service found too long."""
@@ -91,12 +91,12 @@ class Windows:
         requests = (self._requests[number] for number in reversed(range(before)))
         return _merged(previous, overlap, _within(requests, share, _size))
 
-    def _squeezed(self, window: Window) -> Window:
+    def _shortened(self, window: Window) -> Window:
         """One step's window with long messages shortened: the overlap's, then the step's own."""
-        brief = {entry.position for entry in self._brief}
+        opening = {entry.position for entry in self._opening}
         own = {entry.position for entry in window.shown if entry.position >= window.steps[0]}
         longest = max(len(entry.body) + len(entry.message.content) for entry in window.shown)
-        for spared in (brief | own, brief):
+        for spared in (opening | own, opening):
 
             def capped(most: int, spared: set[int] = spared) -> Window:
                 shown = [e if e.position in spared else e.shortened(most) for e in window.shown]
@@ -124,14 +124,14 @@ class Windows:
         return prompt + self._reply_tokens(window, prompt - self._fixed)
 
     def _reply_tokens(self, window: Window, to_judge: int) -> int:
-        # Room to think grows with what there is to judge, so a small window is not spent on it.
+        # Tokens for reasoning grow with what there is to judge, so they never fill a small window.
         reply = to_judge // 3 + REPLY_TOKENS_PER_STEP * (len(window.steps) + 1)
         return min(reply, self._reply_cap)
 
     @cached_property
     def _fixed(self) -> int:
         """Tokens that every window takes."""
-        return self._prompt_tokens(Window(self._brief, ()))
+        return self._prompt_tokens(Window(self._opening, ()))
 
     def _prompt_tokens(self, window: Window) -> int:
         return _with_margin(estimate_tokens(self._rubric.request(self._case, window).text))
@@ -148,7 +148,7 @@ def _with_margin(tokens: int) -> int:
 
 
 def _findings(judged: Verdict, share: int) -> str:
-    """The first error, then other origins and then any steps, latest first, as room allows."""
+    """The first error, then other origins and then any steps, latest first, as many as fit."""
     labels, findings = judged.step_labels, judged.steps
 
     def line(step: int) -> str:
