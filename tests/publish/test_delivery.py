@@ -95,11 +95,10 @@ def test_a_request_that_hangs_fails_at_the_deadline(run):
 @EVERY_SERVICE
 @pytest.mark.parametrize("status", [200, 302, 404])
 def test_a_web_page_is_not_taken_for_success(run, make, status):
-    with (
-        make(first=[Reply(status=status, body="<!doctype html>Sign in")]) as service,
-        pytest.raises(FatalServiceError, match="--endpoint"),
-    ):
+    page = Reply(status=status, body="<!doctype html>Sign in", headers={"location": "/login"})
+    with make(first=[page]) as service, pytest.raises(FatalServiceError, match="--endpoint"):
         publish(run, service)
+    assert not service.lookups
 
 
 @pytest.mark.parametrize(
