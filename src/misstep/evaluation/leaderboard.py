@@ -214,11 +214,14 @@ def _run(pair: Pair, task: str) -> DisputedRun:
 
 def _pack_transcripts(runs: Sequence[Trajectory], budget: int) -> str:
     texts = Texts()
-    conversations = [
-        texts.add(run) if run.messages and texts.size < budget else None for run in runs
+    transcripts = [
+        {
+            "conversation": texts.add(run) if run.messages and texts.size < budget else None,
+            "facts": facts_of(run),
+        }
+        for run in runs
     ]
-    facts = list(map(facts_of, runs))
-    return pack({"texts": list(texts.places), "conversations": conversations, "facts": facts})
+    return b"".join(texts.packed_with(transcripts)).decode()
 
 
 def _pack_dissents(pairs: Sequence[Pair], places: Mapping[str, int], budget: int) -> str:

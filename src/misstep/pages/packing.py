@@ -53,12 +53,16 @@ class Conversation(Struct):
 
 
 class Texts:
-    """Holds each distinct text once."""
+    """Holds each distinct text once, and only compressed: a thread compresses them as they come."""
 
     def __init__(self) -> None:
-        self.places: dict[str, int] = {}
         self.size = 0
         """In characters, with a charge for each message."""
+        self._by_digest: dict[bytes, int] = {}
+        self._piece = bytearray(b'{"texts":[')
+        self._gzip = zlib.compressobj(_COMPRESSION, wbits=_AS_GZIP)
+        self._thread = ThreadPoolExecutor(max_workers=1)
+        self._packed: list[Future[bytes]] = []
 
     def add(self, run: Trajectory) -> Conversation:
         entries = [
@@ -78,24 +82,6 @@ class Texts:
         self.size += _MESSAGE_SIZE * len(entries)
         tools = jsonio.dumps([tool.function for tool in run.tools]).decode()
         return Conversation(entries, self._place(tools) if run.tools else None)
-
-    def _place(self, text: str) -> int:
-        if text not in self.places:
-            self.places[text] = len(self.places)
-            self.size += len(text)
-        return self.places[text]
-
-
-class PackedTexts(Texts):
-    """Keeps no text: another core compresses each as it comes."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._by_digest: dict[bytes, int] = {}
-        self._piece = bytearray(b'{"texts":[')
-        self._gzip = zlib.compressobj(_COMPRESSION, wbits=_AS_GZIP)
-        self._thread = ThreadPoolExecutor(max_workers=1)
-        self._packed: list[Future[bytes]] = []
 
     def packed_with(self, transcripts: object) -> Iterator[bytes]:
         """What `pack` would make of `texts` and `transcripts`, a piece at a time."""

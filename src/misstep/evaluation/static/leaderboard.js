@@ -8,6 +8,7 @@ import {
   fillList,
   filterTag,
   listKeys,
+  loadTranscript,
   outcomeReason,
   runBar,
   runBrief,
@@ -17,7 +18,6 @@ import {
   runKeys,
   startRouter,
   unpack,
-  withTexts,
 } from "pages/runs.js";
 import { findingNote, MARKS, markIcon, quotedFrom, stripLegend } from "pages/steps.js";
 import { stepsWithoutText, transcriptView } from "pages/transcript.js";
@@ -44,12 +44,6 @@ async function loadDisputes(judge) {
     const run = runs[dissent.place];
     return { run, dissent, steps: pairedSteps(run, dissent) };
   });
-}
-
-/** It has no `messages` where the page does not hold the run's text. */
-async function loadTranscript({ dissent: { place } }) {
-  const { texts, conversations, facts } = await unpack("transcripts");
-  return { facts: facts[place], ...(conversations[place] && withTexts(conversations[place], texts)) };
 }
 
 const isInCell = (step, view) => step.truly === view.truly && step.called === view.called;
@@ -244,7 +238,7 @@ async function load(view) {
   const disputes = await loadDisputes(judge);
   const run = disputes.find((dispute) => dispute.run.id === view.run);
   const listed = disputes.filter((dispute) => passesFilters(dispute, view));
-  return { judge, disputes, listed, run, transcript: run && (await loadTranscript(run)) };
+  return { judge, disputes, listed, run, transcript: run && (await loadTranscript(run.dissent.place)) };
 }
 
 function drawOverview(view, loaded) {

@@ -17,7 +17,7 @@ from misstep.grading.graded import GradedRun
 from misstep.grading.report.wording import headline
 from misstep.metrics.origins import OriginKind, find_origins
 from misstep.metrics.summary import POSITION_BINS, State, position_bin, state_of
-from misstep.pages.packing import Conversation, PackedTexts, facts_of, task_of, task_previews
+from misstep.pages.packing import Conversation, Texts, facts_of, task_of, task_previews
 from misstep.pages.page import RUN_MODULES, RUN_STYLES, compile_templates, render_page
 from misstep.pages.wording import caveat, one_line, visible
 
@@ -188,7 +188,7 @@ class _Payload:
         self.kinds: dict[OriginKind, int] = {}
         self._rows: list[_Row] = []
         self._transcripts: list[_Transcript] = []
-        self._texts = PackedTexts()
+        self._texts = Texts()
         self._rows_size = 0
 
     @property

@@ -148,7 +148,7 @@ export function runBrief(parts, details, facts) {
 export const outcomeReason = (reason) => reason && el("p", {}, el("b", {}, "The judge on the outcome: "), withCode(reason));
 
 /** Moves to a message, or to the top where there is none. */
-export function goToPosition(position) {
+function goToPosition(position) {
   const page = byId("run");
   markCurrent(page.querySelectorAll("[data-step]"), (cell) => Number(cell.dataset.step) === position);
   page.querySelector("[data-step][aria-current]")?.scrollIntoView({ block: "nearest" });
@@ -189,15 +189,18 @@ export function unpack(id) {
   return unpacked.get(id);
 }
 
-/** A run's messages and tools, with their texts looked up. */
-export function withTexts(conversation, texts) {
+/** A run's transcript, with its texts looked up. It has no `messages` where the page does not hold them. */
+export async function loadTranscript(place) {
+  const { texts, transcripts } = await unpack("transcripts");
+  const { conversation, ...about } = transcripts[place];
+  if (!conversation) return about;
   const messages = conversation.messages.map(({ text, reasoning, calls = [], ...rest }) => ({
     ...rest,
     text: texts[text],
     reasoning: texts[reasoning],
     calls: calls.map((call) => ({ ...call, arguments: texts[call.arguments] })),
   }));
-  return { messages, tools: texts[conversation.tools] };
+  return { ...about, messages, tools: texts[conversation.tools] };
 }
 
 function gunzipJson(base64) {

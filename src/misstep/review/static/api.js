@@ -6,7 +6,7 @@ const headers = { "Content-Type": "application/json" };
 const asSentence = (words) => words.replace(/^./, (letter) => letter.toUpperCase()).replace(/\.?$/, ".");
 
 /** `status` is 0 where no answer came. */
-export class ApiError extends Error {
+class ApiError extends Error {
   constructor(status, body) {
     super(asSentence(body.error ?? `the server answered with status ${status}`));
     Object.assign(this, { status, body });

@@ -59,7 +59,7 @@ const ADVICE = {
     "Once you have seen a judge's labels for a run, yours are recorded as made with them in view. Keep them hidden if your labels are to test that judge.",
 };
 
-export const openHelp = () =>
+const openHelp = () =>
   showHelp(KEYS, [
     el("h3", {}, "The labels"),
     el(

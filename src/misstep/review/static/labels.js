@@ -15,8 +15,6 @@ const kindOf = (label) => LABELS.find((kind) => kind.label === label);
 
 export const isSet = (value) => value !== null && value !== undefined;
 
-export const signOf = (label) => kindOf(label)?.sign ?? "no label";
-
 export const markOf = ({ label, cause }) => (label === -1 && isSet(cause) ? "symptom" : (kindOf(label)?.mark ?? "unlabelled"));
 
 export const stopName = (stop) => (stop === OUTCOME ? "Outcome" : `Step ${stop}`);

@@ -180,19 +180,19 @@ const SPEAKERS = [
 ];
 
 /** A built question is a run and then what it asks. Any other is all context. */
-export function splitQuestion(text) {
+function splitQuestion(text) {
   const [, run, ask] = BUILT.exec(text) ?? [];
   return run ? { messages: run.split(MESSAGE_START), ask } : { messages: [text], ask: "Is the marked answer right?" };
 }
 
 /** What a model reads before it answers, with long messages folded. */
-export function contextPanel({ prefix }, messages, highlight) {
+function contextPanel({ prefix }, messages, highlight) {
   const examples = prefix && aside("Worked examples, which come first in the prompt", () => textBlock(prefix, { fold: false }));
   const turns = messages.map((text, place) => turn(text, { highlight, fold: place < messages.length - 1 }));
   return el("section.card", { id: "context", tabindex: 0, "aria-label": "Context" }, el("div.transcript", {}, examples || null, turns));
 }
 
-export function showEndOfContext() {
+function showEndOfContext() {
   byId("context").scrollTop = byId("context").scrollHeight;
   byId("context").focus({ preventScroll: true });
 }

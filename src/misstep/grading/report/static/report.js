@@ -10,6 +10,7 @@ import {
   filterTag,
   focusRow,
   listKeys,
+  loadTranscript,
   outcomeReason,
   runBar,
   runBrief,
@@ -21,7 +22,6 @@ import {
   startRouter,
   unpack,
   visit,
-  withTexts,
 } from "pages/runs.js";
 import { findingNote, irreversibleTag, isError, MARKS, quotedFrom, stepStrip, stripLegend } from "pages/steps.js";
 import { transcriptView } from "pages/transcript.js";
@@ -42,13 +42,6 @@ const allRuns = embedded.runs.map((row, place) => {
   const irreversible = steps.some((step) => step.irreversible && isError(step));
   return { ...row, place, steps, irreversible };
 });
-
-/** A run's transcript, with its texts looked up. */
-async function loadTranscript(run) {
-  const { texts, transcripts } = await unpack("transcripts");
-  const { conversation, ...rest } = transcripts[run.place];
-  return { ...rest, ...withTexts(conversation, texts) };
-}
 
 /** Maps each run that mentions the query to the first message that does, or else to null. */
 async function searchRuns(query) {
@@ -229,7 +222,7 @@ function brief(run, { messages, findings, facts, error, finalReason }, hrefFor) 
 
 async function load(view) {
   const run = allRuns.find(({ id }) => id === view.run);
-  const [selection, transcript] = await Promise.all([selectRuns(view), run && loadTranscript(run)]);
+  const [selection, transcript] = await Promise.all([selectRuns(view), run && loadTranscript(run.place)]);
   return { ...selection, run, transcript };
 }
 
