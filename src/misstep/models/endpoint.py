@@ -3,6 +3,7 @@
 import os
 import re
 from base64 import b64encode
+from collections.abc import Iterable
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from misstep.core.errors import FatalServiceError, MisstepError
@@ -17,7 +18,13 @@ _SHORTEST_REAL_KEY = 8
 
 
 class Endpoint:
-    def __init__(self, url: str, key_variables: tuple[str, ...], headers_variable: str) -> None:
+    def __init__(
+        self,
+        url: str,
+        key_variables: tuple[str, ...],
+        headers_variable: str,
+        other_secrets: Iterable[str] = (),
+    ) -> None:
         try:
             parts = urlsplit(url.strip())
             valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -41,7 +48,7 @@ class Endpoint:
         keys = {name: os.environ.get(name, "").strip() for name in key_variables}
         self.key_variable = next((name for name in keys if keys[name]), key_variables[0])
         self.key = keys[self.key_variable]
-        secrets = list(keys.values())
+        secrets = [*keys.values(), *other_secrets]
         if parts.username or parts.password:
             user, password = unquote(parts.username or ""), unquote(parts.password or "")
             login = b64encode(f"{user}:{password}".encode()).decode()

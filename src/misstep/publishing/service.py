@@ -22,7 +22,6 @@ from misstep.models.retry import Retrier
 from misstep.publishing.scores import Score
 
 _HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+:[ -~]*", re.ASCII)
-_SHORTEST_SECRET = 8
 
 _HEX_IDS = re.compile(r"[0-9a-f]{32} [0-9a-f]{16}", re.IGNORECASE)
 
@@ -49,8 +48,9 @@ class Address(Endpoint):
     """An endpoint that is opened by headers, any of which may be a secret."""
 
     def __init__(self, url: str, key_variables: tuple[str, ...], headers: Mapping[str, str]):
+        words = {word for value in headers.values() for word in value.split()}
         try:
-            super().__init__(url, key_variables, headers_variable="")
+            super().__init__(url, key_variables, "", other_secrets=words - {"Basic", "Bearer"})
         except MisstepError:
             raise MisstepError(
                 "the service's address is not a URL. Give --endpoint, or the service's own "
@@ -62,21 +62,9 @@ class Address(Endpoint):
                 f"{self.key_variable}: a value holds characters that no key has. Copy it again."
             )
         self.headers |= headers
-        words = {word for value in headers.values() for word in value.split()}
-        secrets = sorted(words - {"Basic", "Bearer"}, key=len, reverse=True)
-        long = [re.escape(word) for word in secrets if len(word) >= _SHORTEST_SECRET]
-        whole = [rf"\b{re.escape(word)}\b" for word in secrets if len(word) > 3]
-        self._long = re.compile("|".join(long) or "(?!)")
-        self._any = re.compile("|".join(long + whole) or "(?!)")
 
     def check_key(self) -> None:
         """Each service checks its own, in `Service.check_keys`."""
-
-    def scrub_reply(self, text: str) -> str:
-        return self._long.sub("[hidden]", super().scrub_reply(text))
-
-    def scrub_error(self, text: str) -> str:
-        return super().scrub_error(self._any.sub("[hidden]", text))
 
     def shown(self, said: object) -> str:
         """A service's words as one line that is safe to show."""
