@@ -17,7 +17,7 @@ from multiprocessing import connection
 from pathlib import Path
 
 _LIBRARIES = [
-    *("anthropic.resources", "detect_secrets", "filelock", "genai_prices.data", "httpx2"),
+    *("anthropic.resources", "filelock", "genai_prices.data", "httpx2"),
     *("jinja2.sandbox", "json_repair", "jsonschema", "msgspec", "openai.resources", "re2"),
     *("rich.progress", "sklearn.feature_extraction.text", "sklearn.linear_model", "typer.main"),
 ]

@@ -11,7 +11,7 @@ from misstep.core import jsonio
 from misstep.core.errors import MisstepError
 from misstep.core.trajectory import FunctionCall, FunctionDefinition, Message, Tool, Trajectory
 from misstep.core.verdict import Quote, Verdict
-from misstep.masking.patterns import patterns
+from misstep.masking.patterns import may_hold_secret
 from misstep.masking.texts import TextMasker, digest, strings_in
 
 Masking = bool | Sequence[str]
@@ -58,7 +58,7 @@ class Masker:
     def _texts_of(self, *parts: object) -> TextMasker | None:
         if not self.is_on:
             return None
-        if not self._own and not patterns().may_hold_secret(jsonio.dumps(parts)):
+        if not self._own and not may_hold_secret(jsonio.dumps(parts)):
             return None
         # As JSON too, where a value stands beside the name that gives it away.
         data = [(each.tools, each.reference) for each in parts if isinstance(each, Trajectory)]

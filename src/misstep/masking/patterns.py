@@ -1,41 +1,41 @@
-"""What a secret looks like: detect-secrets' patterns, and the current shapes that it lacks.
+"""What a secret looks like.
 
 RE2 runs them all in one linear pass; Python's engine is quadratic on several. Every pattern here
-must also match inside JSON at any depth of escaping, since whole runs are sifted in that form.
+must also match inside JSON at any depth of escaping, since whole runs are scanned in that form.
 """
 
 import re
 from collections.abc import Iterator
 from functools import cache
-from importlib import import_module
 from typing import Any
 
 import re2
 
 Span = tuple[int, int]
 
-# Left out: detectors that guess from entropy or a keyword, and those whose shapes fit ordinary ids.
-_DETECTORS = {
-    "aws": "AWSKeyDetector",
-    "discord": "DiscordBotTokenDetector",
-    "github_token": "GitHubTokenDetector",
-    "gitlab_token": "GitLabTokenDetector",
-    "jwt": "JwtTokenDetector",
-    "mailchimp": "MailchimpDetector",
-    "openai": "OpenAIDetector",
-    "pypi_token": "PypiTokenDetector",
-    "sendgrid": "SendGridDetector",
-    "slack": "SlackDetector",
-    "square_oauth": "SquareOAuthDetector",
-    "stripe": "StripeDetector",
+# By issuer. A shape needs only a key's shortest form, since letters that follow are taken too.
+# Shapes that fit ordinary ids are left out.
+_KEY_SHAPES = {
+    "Anthropic, OpenAI, OpenRouter, Langfuse": r"sk-(?:ant|proj|svcacct|admin|or|lf)-[\w-]{20}",
+    "AWS": r"(?:A3T[A-Z0-9]|ABIA|ACCA|AKIA|ASIA)[A-Z0-9]{16}",
+    "Discord": r"[MNO][\w-]{23,25}\.[\w-]{6}\.[\w-]{27}",
+    "GitHub": r"gh[oprsu]_\w{36}|github_pat_\w{22}",
+    "GitLab": r"(?:gl(?:pat|dt|ft|soat|rt|cbt)-|GR1348941)[\w-]{20}",
+    "GitLab services": r"gl(?:imt-[\w-]{25}|ptt-[\w-]{40}|agent-[\w-]{50}|oas-[\w-]{64})",
+    "Google": r"AIza[\w-]{35}|ya29\.[\w-]{20}|GOCSPX-[\w-]{20}",
+    "Groq, xAI, Perplexity, Hugging Face, Replicate, npm, LangSmith, any long sk- key": (
+        r"(?:gsk_|xai-|pplx-|hf_|r8_|npm_|lsv2_(?:pt|sk)_|sk-)[A-Za-z0-9]{24}"
+    ),
+    "JSON Web Token": r"eyJ[\w=-]+\.[\w=-]+\.?[\w.+/=-]*?",
+    "Mailchimp": r"[a-z0-9]{32}-us\d",
+    "OpenAI": r"sk-[\w-]*[A-Za-z0-9]{20}T3BlbkFJ[A-Za-z0-9]{20}",
+    "PyPI": r"pypi-(?:AgEIcHlwaS5vcmc|AgENdGVzdC5weXBpLm9yZw)[\w-]{70}",
+    "SendGrid": r"SG\.[\w-]{22}\.[\w-]{43}",
+    "Slack": r"(?i:xox[abprso]-(?:\d+-)+[a-z0-9]|https://hooks\.slack\.com/services/T\w+/B\w+/\w)",
+    "Square": r"sq0csp-[\w\\-]{43}",
+    "Stripe": r"(?:[sr]k_(?:live|test)_|whsec_)[A-Za-z0-9]{24}",
+    "Telegram": r"\d{8,10}:AA[\w-]{33}",
 }
-_NEWER_SHAPES = (
-    r"sk-(?:ant|proj|svcacct|admin|or|lf)-[\w-]{20}",  # Anthropic, OpenAI, OpenRouter, Langfuse
-    r"(?:sk-|gsk_|xai-|pplx-|hf_|r8_|npm_|[sr]k_test_|whsec_|lsv2_(?:pt|sk)_)[A-Za-z0-9]{24}",
-    r"github_pat_\w{22}",
-    r"AIza[\w-]{35}|ya29\.[\w-]{20}|GOCSPX-[\w-]{20}",  # Google
-    r"\d{8,10}:AA[\w-]{33}",  # Telegram
-)
 # A key starts a word, or follows an escape or a terminal's colour code.
 _START = r"(?:^|[^A-Za-z0-9]|\\[bfnrt]|\\u[0-9a-fA-F]{4}|%[0-9A-Fa-f]{2}|\[[0-9;]*m)"
 
@@ -62,24 +62,18 @@ _INTRODUCED = (
 )
 # What is left of an escape that could be hiding part of a secret, as `\/` or `\u002B` can.
 _HIDING = r"\\\\(?:/|u00[2-7])"
-# A look-ahead and a bound in the thousands. Both only mark a key's end, which is not needed here.
-_BEYOND_RE2 = re.compile(r"\(\?!\\w\)$|(?<=,)\d{4,}(?=\})")
 _ARMOUR = re.compile(r"(?:\s|\\{1,8}[nrt]){0,64}-----$")
 
 
-class Patterns:
+class _Patterns:
     def __init__(self) -> None:
-        shapes = "|".join([*_library_shapes(), *_NEWER_SHAPES])
-        # A key that has grown longer than its pattern is still taken whole.
+        shapes = "|".join(_KEY_SHAPES.values())
         shaped = rf"{_START}((?:{shapes})[\w-]*)"
         introduced = "|".join(_INTRODUCED)
         self.source = f"{shaped}|{introduced}"
         self._shaped = _compile(shaped)
         self._introduced = _compile(introduced)
-        self._sieve = _compile(f"{self.source}|{_HIDING}", never_capture=True)
-
-    def may_hold_secret(self, json: bytes) -> bool:
-        return self._sieve.search(json) is not None
+        self.any_secret = _compile(f"{self.source}|{_HIDING}", never_capture=True)
 
     def is_issued(self, secret: str) -> bool:
         """Whether it has the shape of a service's key, and so is too random to be guessed."""
@@ -98,16 +92,21 @@ class Patterns:
             found = text[start:end]
             if group == 1:
                 yield start, start + len(_ARMOUR.sub("", found))
-            elif match[0].startswith((b"://", b"PASSWORD=")) or not is_wordlike(found):
+            elif match[0].startswith((b"://", b"PASSWORD=")) or not _is_wordlike(found):
                 yield start, end
 
 
 @cache
-def patterns() -> Patterns:
-    return Patterns()
+def patterns() -> _Patterns:
+    return _Patterns()
 
 
-def is_wordlike(text: str) -> bool:
+def may_hold_secret(json: bytes) -> bool:
+    """One quick pass, which misses nothing that `spans` would find."""
+    return patterns().any_secret.search(json) is not None
+
+
+def _is_wordlike(text: str) -> bool:
     """Whether it could be a variable's name or a placeholder, as `YOUR_API_KEY_HERE` is."""
     flips = len(re.findall("[a-z][A-Z]", text))
     return not any(map(str.isdigit, text)) and flips * 6 < len(text)
@@ -116,15 +115,6 @@ def is_wordlike(text: str) -> bool:
 def one_byte_each(text: str) -> bytes:
     """Bytes whose offsets are the text's."""
     return text.encode("latin-1", "replace")
-
-
-def _library_shapes() -> Iterator[str]:
-    for module, name in _DETECTORS.items():
-        for shape in getattr(import_module(f"detect_secrets.plugins.{module}"), name).denylist:
-            # This one takes in the words around the key; `_INTRODUCED` takes the key alone.
-            if not shape.pattern.startswith("aws"):
-                flags = "i" if shape.flags & re.IGNORECASE else ""
-                yield f"(?{flags}:{_BEYOND_RE2.sub('', shape.pattern)})"
 
 
 def _compile(pattern: str, *, never_capture: bool = False) -> Any:

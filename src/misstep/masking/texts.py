@@ -19,9 +19,9 @@ from misstep.core.files import cache_folder
 from misstep.masking.patterns import Span, one_byte_each, patterns
 
 _PIECE = 8
-"""The fewest characters by which a secret is known again, away from what gave it away."""
+"""The fewest characters by which a secret is recognised elsewhere in its run."""
 _PLAIN_PIECE = 12
-"""The same for pieces in small letters, such as `https://`, which ordinary text shares."""
+"""The same for pieces in lower case, such as `https://`, which ordinary text shares."""
 
 
 MASK = re.compile(r"\[secret:[0-9a-f]{8}\]")
@@ -178,7 +178,7 @@ def _mask_for(secret: str, *, guessable: bool) -> str:
 
 
 def digest(text: str, *, guessable: bool) -> str:
-    """A plain digest would confirm a guess at a password, so that takes this user's own key."""
+    """A plain digest would confirm a guessed password, so those are keyed with a local key."""
     key = _own_key(cache_folder() / "mask.key") if guessable else b""
     return hmac.new(key, text.encode("utf-8", "surrogatepass"), hashlib.sha256).hexdigest()
 
