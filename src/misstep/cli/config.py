@@ -17,8 +17,8 @@ CONFIG_FORMAT = 1
 _ONLY_IN_A_TABLE = {"out", "to", "model", "data", "task", "limit", "verdicts"}
 # In these commands a flag is about another model than the judge that the rest of the file is for.
 _NOT_INHERITED = {"probe build": {"judge"}, "train": {"context-window", "batch-size"}}
-# A command refuses each pair together, so typing one sets the file's value for the other aside.
-_RIVALS = (
+# A command refuses each pair together, so typing one drops the file's value for the other.
+_EXCLUSIVE = (
     {"mask", "no-mask"},
     {"threshold", "tune-on"},
     {"labels", "verdicts"},
@@ -113,7 +113,7 @@ def _flags(command: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _check(config: _Config, table: dict[str, Any], command: Any, names: list[str]) -> None:
-    """The whole file, so that a slip shows before the day on which its command is run."""
+    """The whole file, so that a typo shows at once, whichever command it is for."""
     commands, flags = getattr(command, "commands", {}), dict(_flags(command))
     for key, value in table.items():
         where = f"{config.path}: {'.'.join([*names, key])}"
@@ -144,13 +144,13 @@ def _defaults(config: _Config, command: Any, names: list[str], args: list[str]) 
         inner = tables[-1].get(name)
         tables.append(inner if isinstance(inner, dict) else {})
     typed = {arg[2:].partition("=")[0] for arg in args if arg.startswith("--")}
-    aside = {flag for pair in _RIVALS if pair & typed for flag in pair - typed}
-    aside |= _NOT_INHERITED.get(" ".join(names), set()) - tables[-1].keys()
+    ignored = {flag for pair in _EXCLUSIVE if pair & typed for flag in pair - typed}
+    ignored |= _NOT_INHERITED.get(" ".join(names), set()) - tables[-1].keys()
     return {
         flags[key].name: _as_typed(f"{config.path}: {key}", key, value, flags[key])
         for table in tables
         for key, value in table.items()
-        if key in flags and key not in aside and not isinstance(value, dict)
+        if key in flags and key not in ignored and not isinstance(value, dict)
     }
 
 

@@ -14,8 +14,6 @@ Names = Annotated[
     list[str] | None, Argument(metavar="[NAME]...", help="Data sets.  [default: all]")
 ]
 
-_FAULTS = ("missing", "damaged")
-
 app = typer.Typer(rich_markup_mode=None)
 
 
@@ -52,11 +50,10 @@ def download(names: Names = None) -> None:
 @app.command()
 def verify(names: Names = None) -> None:
     """Check the files against their checksums. With no NAME, only the sets in the cache."""
-    listed = [each.listing() for each in _chosen(names)]
-    present = [each for each in listed if any(f["state"] != "missing" for f in each["files"])]
-    listed = listed if names else present or listed
+    from misstep.datasets import verified
+
+    listed, faulty = verified(names or [])
     print(*map(_as_text, listed), sep="\n\n")
-    faulty = [each["name"] for each in listed if any(f["state"] in _FAULTS for f in each["files"])]
     if faulty:
         raise MisstepError(
             f"files are missing or damaged: run `misstep data download {' '.join(faulty)}`"

@@ -111,6 +111,18 @@ def dataset(name: str) -> DataSet:
     return DATASETS[name]
 
 
+def verified(names: list[str]) -> tuple[list[dict[str, Any]], list[str]]:
+    """The listings of these sets, or else of those in the cache, and the names of the faulty."""
+    listings = [dataset(name).listing() for name in names or DATASETS]
+    if not names:
+        listings = [each for each in listings if _states(each) != {"missing"}] or listings
+    return listings, [each["name"] for each in listings if _states(each) & {"missing", "damaged"}]
+
+
+def _states(listing: dict[str, Any]) -> set[State]:
+    return {file["state"] for file in listing["files"]}
+
+
 def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -17,7 +17,7 @@ from misstep.readers.scan import OnSkip, Scan, Skipped, enveloped
 __all__ = ["Reading", "Skipped", "as_trajectories", "parse_run"]
 
 # Where other formats keep the conversation. One that is left in `meta` lost to `messages`.
-_RIVAL_FIELDS = ("conversations", "contents")
+_OTHER_MESSAGE_FIELDS = ("conversations", "contents")
 
 
 class Reading:
@@ -30,7 +30,7 @@ class Reading:
         self._scan = Scan(run_formats(format), on_skip)
         self._files = find_files(self._inputs, prose=format == "solution")
         self._ids = UniqueIds()
-        self._rivals: Counter[str] = Counter()
+        self._unread_fields: Counter[str] = Counter()
         self.skipped = self._scan.skipped
 
     @property
@@ -43,9 +43,9 @@ class Reading:
         for where, run in self._scan.read(self._files):
             found = True
             run.source = run.source or where
-            for name in _RIVAL_FIELDS:
+            for name in _OTHER_MESSAGE_FIELDS:
                 if isinstance(run.meta.get(name), list):
-                    self._rivals[name] += 1
+                    self._unread_fields[name] += 1
             yield self._ids.assign(run)
         if not found:
             if folder := next(filter(is_half_loaded, self._inputs), None):
@@ -59,7 +59,7 @@ class Reading:
             "files passed over because they hold no runs": self._scan.unrelated_files,
             "repeated ids, kept apart with a suffix such as #2": self._ids.repeats,
         }
-        for name, count in self._rivals.items():
+        for name, count in self._unread_fields.items():
             counts[f"runs read from `messages`, though they have `{name}` too"] = count
         return [f"{what}: {count}" for what, count in counts.items() if count]
 

@@ -40,7 +40,7 @@ def file_records(file: InputFile) -> Iterator[Record]:
         for record in _records(file):
             line = record.line
             too_deep = limits.is_too_deep(record.value)
-            yield record._replace(value=None, fault=limits.TOO_DEEP) if too_deep else record
+            yield record.failed(limits.TOO_DEEP) if too_deep else record
     except RecordError as error:
         fault = str(error)
     except OSError as error:

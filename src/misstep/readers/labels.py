@@ -128,7 +128,7 @@ def _gathered(rows: Iterable[Record]) -> Iterator[Record]:
         try:
             _add(row.value, run.value)
         except (RecordError, ValueError) as error:
-            yield row._replace(value=None, fault=str(error))
+            yield row.failed(error)
         else:
             runs[key] = run
     yield from runs.values()

@@ -108,7 +108,7 @@ def _judges_in(path: Path, scan: Scan[_Prediction]) -> Iterator[Recorded]:
         if not by_file:
             for folder in filter(Path.is_dir, children):
                 yield from _judges_in(folder, scan)
-    if _are_rivals(by_file):
+    if _are_separate_judges(by_file):
         yield from (_latest(file or path, found) for file, found in by_file.items())
     elif by_file:
         yield _latest(path, [each for found in by_file.values() for each in found])
@@ -119,7 +119,7 @@ def _read(files: list[InputFile], scan: Scan[_Prediction]) -> dict[Path | None, 
     return {path: found for path, found in by_file.items() if found}
 
 
-def _are_rivals(by_file: dict[Path | None, list[_Prediction]]) -> bool:
+def _are_separate_judges(by_file: dict[Path | None, list[_Prediction]]) -> bool:
     undated = [
         {each.verdict.record_id for each in found if not each.updated_at}
         for found in by_file.values()
@@ -218,13 +218,13 @@ def _from_labels(record: Json, record_id: str) -> Verdict:
         final_label=None if outcome is None else parse_label(outcome),
         final_reason=as_text(record.get("final_reason") or explanations.get("final")) or None,
         steps=findings,
-        first_error_probabilities=_chances(record.get("first_error_probabilities"), str),
-        final_probabilities=_chances(record.get("final_probabilities"), int),
+        first_error_probabilities=_probabilities(record.get("first_error_probabilities"), str),
+        final_probabilities=_probabilities(record.get("final_probabilities"), int),
         members=msgspec.convert(record.get("members"), list[str] | None),
     )
 
 
-def _chances(value: object, key: type[K]) -> dict[K, float] | None:
+def _probabilities(value: object, key: type[K]) -> dict[K, float] | None:
     kind = dict[key, float]  # type: ignore[valid-type]
     return msgspec.convert(value, kind, strict=False, str_keys=True) if value else None
 

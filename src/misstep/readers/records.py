@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -40,6 +40,16 @@ class Record(NamedTuple):
         """As a message's `source` names it."""
         return f"line {self.line}" if self.item is None else f"item {self.item}"
 
+    def failed(self, cause: object) -> "Record":
+        return self._replace(value=None, fault=str(cause))
+
+    def split(self, runs_in: Callable[[Any], Iterable[Any]]) -> list["Record"]:
+        """A record for each run in this one, or one that says why it cannot be split."""
+        try:
+            return [self._replace(value=run) for run in runs_in(self.value)]
+        except RecordError as error:
+            return [self.failed(error)]
+
     def where(self, file_name: str) -> str:
         return f"{file_name}:{self.line}" + ("" if self.item is None else f"[{self.item}]")
 
@@ -62,7 +72,7 @@ def read_records(blocks: Iterable[bytes], *, prose: bool = False) -> Iterator[Re
             raise RecordError(limits.too_large("a document that is not JSON lines"))
         return block
 
-    # The first line may be damaged, or a log's preamble, so the first telling line decides.
+    # The first line may be damaged, or a log's preamble, so the first line of JSON decides.
     for line in islice(lines_of(map(kept, rest)), _PREAMBLE_LINES):
         text = line.rstrip(_PADDING)
         ends = text[:1] + text[-1:]
@@ -103,7 +113,7 @@ def _line_records(blocks: Iterable[bytes]) -> Iterator[Record]:
         try:
             value = jsonio.loads(line)
         except ValueError:
-            # The line may still hold whole records: several in a row, or some before a tear.
+            # The line may still hold whole records: several in a row, or some before the damage.
             yield from _document_records(line, first_line=number)
             continue
         if isinstance(value, list):

@@ -119,7 +119,7 @@ def _plugin_formats() -> dict[str, tuple[Format[Trajectory], ...]]:
             continue
         try:
             plugin = _Plugin(point.name, point.load())
-        except (Exception, SystemExit) as error:  # noqa: BLE001 - another's code may raise anything
+        except (Exception, SystemExit) as error:  # noqa: BLE001 - a plugin may raise anything
             _warn(point.name, f"is left out, because it failed to load ({error!r:.200})")
         else:
             formats[point.name] = (Format(plugin.recognises, chat.parse, plugin.runs),)

@@ -74,13 +74,13 @@ class Scan(Generic[T]):
     def __init__(self, formats: Formats[T], on_skip: OnSkip | None = None) -> None:
         self._formats = formats
         self._on_skip = on_skip
-        self._refusal: Exception | None = None
+        self._callers_error: Exception | None = None
         self._explained = False
         self.skipped: list[Skipped] = []
         self.unrelated_files = 0
 
     def read(self, files: Iterable[InputFile]) -> Iterator[tuple[str, T]]:
-        """Each record that can be read, after where it stands."""
+        """Each record that can be read, with its place in its file."""
         for file in files:
             self._explained = False
             for format, group in groupby(self._recognised(file), itemgetter(0)):
@@ -105,7 +105,7 @@ class Scan(Generic[T]):
             if self._on_skip:
                 self._on_skip(skipped)
         except Exception as error:
-            self._refusal = error
+            self._callers_error = error
             raise
 
     def first_cause(self) -> str:
@@ -126,12 +126,12 @@ class Scan(Generic[T]):
                 yield from format.runs(map(remembered, records))
             except Exception as error:
                 # The caller's own exception, raised on a skip, passes through the format.
-                if error is self._refusal or last is None:
+                if error is self._callers_error or last is None:
                     raise
                 if last is failed_at:
                     return
                 failed_at = last
-                yield last._replace(value=None, fault=_cause(error))
+                yield last.failed(_cause(error))
             else:
                 return
 

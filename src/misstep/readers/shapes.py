@@ -51,6 +51,11 @@ def objects(value: object) -> list[Json]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
+def listed(value: object) -> list[Any]:
+    """A list, where a log may give one item alone."""
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
 def as_text(value: object) -> str:
     """Text as it is, null as nothing, and anything else as JSON."""
     if isinstance(value, str):
@@ -59,7 +64,7 @@ def as_text(value: object) -> str:
 
 
 def as_id(value: object) -> str:
-    """An id as text. Tables write the id 7 as 7.0, and people leave spaces round it."""
+    """An id as text. Tables write the id 7 as 7.0, and people leave spaces around it."""
     if isinstance(value, str):
         # macOS writes an accent as a character of its own.
         return value.strip() if value.isascii() else unicodedata.normalize("NFC", value.strip())
@@ -69,6 +74,11 @@ def as_id(value: object) -> str:
 def joined_id(*parts: str) -> str:
     """An id made of several, less those that the log lacks."""
     return ":".join(filter(None, parts))
+
+
+def type_of(value: object) -> str:
+    """The `type` field of an event or a content part, or nothing."""
+    return as_text(value.get("type")) if isinstance(value, dict) else ""
 
 
 def role_of(message: Json) -> str:

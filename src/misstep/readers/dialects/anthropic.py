@@ -2,16 +2,16 @@
 
 from misstep.core.trajectory import Message
 from misstep.readers.dialects import openai
-from misstep.readers.dialects.content import content_text, part_type
-from misstep.readers.shapes import Json, as_id
+from misstep.readers.dialects.content import content_text
+from misstep.readers.shapes import Json, as_id, type_of
 
 
 def _is_call(block: object) -> bool:
-    return part_type(block).endswith("tool_use")
+    return type_of(block).endswith("tool_use")
 
 
 def _is_result(block: object) -> bool:
-    return part_type(block).endswith("tool_result")
+    return type_of(block).endswith("tool_result")
 
 
 def recognises(raw: Json) -> bool:
@@ -36,7 +36,7 @@ def parse(raw: Json) -> list[Message]:
 
 def _parse_result(block: Json) -> Message:
     content = block.get("content")
-    failed = block.get("is_error") is True or part_type(content).endswith("_error")
+    failed = block.get("is_error") is True or type_of(content).endswith("_error")
     return Message(
         "tool",
         content_text(content),

@@ -1,6 +1,6 @@
 """Message content, which may be a string, null, or a list of parts."""
 
-from misstep.readers.shapes import Json, as_text
+from misstep.readers.shapes import Json, as_text, listed, type_of
 
 _TEXT_PARTS = {"text", "input_text", "output_text", "refusal"}
 _THINKING_PARTS = {"thinking", "reasoning", "redacted_thinking"}
@@ -16,16 +16,11 @@ _MEDIA_PARTS = {
 }
 
 
-def part_type(part: object) -> str:
-    return as_text(part.get("type")) if isinstance(part, dict) else ""
-
-
 def content_text(content: object) -> str:
     """What a reader of the message sees. Media become a placeholder that says what was there."""
     if not _is_parts(content):
         return as_text(content)
-    parts = content if isinstance(content, list) else [content]
-    texts = (_part_text(part) for part in parts if part_type(part) not in _THINKING_PARTS)
+    texts = (_part_text(part) for part in listed(content) if type_of(part) not in _THINKING_PARTS)
     return "\n".join(filter(None, texts))
 
 
@@ -34,7 +29,7 @@ def thinking_text(content: object) -> str:
     texts = (
         as_text(part.get("thinking") or part.get("reasoning") or part.get("text"))
         for part in parts
-        if part_type(part) in _THINKING_PARTS
+        if type_of(part) in _THINKING_PARTS
     )
     return "\n".join(filter(None, texts))
 
@@ -42,14 +37,14 @@ def thinking_text(content: object) -> str:
 def _is_parts(content: object) -> bool:
     """A tool may return a list of its own, which stays JSON."""
     if isinstance(content, list):
-        return not content or any(map(part_type, content))
-    return part_type(content) in _TEXT_PARTS
+        return not content or any(map(type_of, content))
+    return type_of(content) in _TEXT_PARTS
 
 
 def _part_text(part: object) -> str:
     if not isinstance(part, dict):
         return as_text(part)
-    kind = part_type(part)
+    kind = type_of(part)
     if kind in _TEXT_PARTS and ("text" in part or "refusal" in part):
         return as_text(part.get("text") or part.get("refusal"))
     if kind in _MEDIA_PARTS:

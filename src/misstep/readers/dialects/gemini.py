@@ -1,13 +1,12 @@
 """Gemini contents, in the API's camelCase or the Python SDK's snake_case."""
 
 import re
-from typing import Any
 
 from misstep.core.errors import RecordError
 from misstep.core.trajectory import Message, ToolCall
 from misstep.readers.dialects import openai
 from misstep.readers.dialects.content import content_text
-from misstep.readers.shapes import Json, as_id, as_object, as_text, role_of
+from misstep.readers.shapes import Json, as_id, as_object, as_text, listed, role_of
 
 _CAPITAL = re.compile("[A-Z]")
 # Other dialects have `parts` too, but each of theirs names its kind.
@@ -33,7 +32,7 @@ def recognises(raw: Json) -> bool:
         return role_of(raw) == "model"
     return not raw.get("content") and not any(
         isinstance(part, dict) and any(part.get(key) for key in _KIND_FIELDS)
-        for part in _listed(raw["parts"])
+        for part in listed(raw["parts"])
     )
 
 
@@ -66,19 +65,15 @@ def declarations(tool: object) -> list[object]:
     if not isinstance(tool, dict) or tool.keys() & {"name", "type", "function"}:
         return [tool]
     given = snake_cased(tool, "a tool")
-    functions = [_declaration(each) for each in _listed(given.get("function_declarations"))]
+    functions = [_declaration(each) for each in listed(given.get("function_declarations"))]
     hosted = [{"name": name} for name in given if name in _HOSTED_TOOLS]
     return [*functions, *hosted] if hosted or "function_declarations" in given else [tool]
-
-
-def _listed(value: object) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
 
 
 def _parts(value: object) -> list[Json]:
     return [
         {"text": part} if isinstance(part, str) else snake_cased(part, "a part")
-        for part in _listed(value)
+        for part in listed(value)
     ]
 
 

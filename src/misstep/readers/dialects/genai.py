@@ -2,8 +2,8 @@
 
 from misstep.core.trajectory import Message
 from misstep.readers.dialects import openai
-from misstep.readers.dialects.content import content_text, part_type
-from misstep.readers.shapes import Json, as_id, as_text, role_of
+from misstep.readers.dialects.content import content_text
+from misstep.readers.shapes import Json, as_id, as_text, role_of, type_of
 
 _CALLS = {"tool_call", "server_tool_call"}
 _RESULTS = {"tool_call_response", "server_tool_call_response"}
@@ -12,15 +12,15 @@ _MEDIA = {"blob", "uri", "file", "binary", "image-url", "audio-url", "video-url"
 
 def recognises(raw: Json) -> bool:
     parts = raw.get("parts")
-    return isinstance(parts, list) and any(map(part_type, parts))
+    return isinstance(parts, list) and any(map(type_of, parts))
 
 
 def parse(raw: Json) -> list[Message]:
     """Each result becomes a tool message: before a user's own words, after a hosted call."""
     parts = raw["parts"]
-    results = [_result(part) for part in parts if part_type(part) in _RESULTS]
-    calls = [_call(part) for part in parts if part_type(part) in _CALLS]
-    content = [plain_part(part) for part in parts if part_type(part) not in _CALLS | _RESULTS]
+    results = [_result(part) for part in parts if type_of(part) in _RESULTS]
+    calls = [_call(part) for part in parts if type_of(part) in _CALLS]
+    content = [plain_part(part) for part in parts if type_of(part) not in _CALLS | _RESULTS]
     role = "assistant" if role_of(raw) == "model" else raw.get("role")
     message = openai.parse(raw | {"role": role, "content": content, "tool_calls": calls})
     if message.role == "assistant":
@@ -32,7 +32,7 @@ def plain_part(part: object) -> object:
     """A part as chat messages spell it."""
     if not isinstance(part, dict):
         return {"type": "text", "text": part}
-    kind = part_type(part)
+    kind = type_of(part)
     if kind in ("text", "reasoning", "thinking", "refusal"):
         return {"type": kind, "text": part.get("content", part.get("text"))}
     if kind in _MEDIA:

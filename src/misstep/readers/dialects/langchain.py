@@ -2,8 +2,7 @@
 
 from misstep.core.trajectory import Message
 from misstep.readers.dialects import anthropic, openai
-from misstep.readers.dialects.content import part_type
-from misstep.readers.shapes import Json, as_list, as_object, as_text
+from misstep.readers.shapes import Json, as_list, as_object, as_text, type_of
 
 _ROLES = {
     "human": "user",
@@ -54,9 +53,9 @@ def parse(raw: Json) -> list[Message]:
     calls = _calls(fields) or extra.get("tool_calls")
     if isinstance(content, list):
         # A provider's own blocks repeat the calls.
-        blocks = [block for block in content if part_type(block) in _CALL_BLOCKS]
+        blocks = [block for block in content if type_of(block) in _CALL_BLOCKS]
         calls = calls or [_call(block) for block in blocks]
-        content = [_block(block) for block in content if part_type(block) not in _CALL_BLOCKS]
+        content = [_block(block) for block in content if type_of(block) not in _CALL_BLOCKS]
     plain = fields | {
         "role": _ROLES.get(as_text(role), role),
         "content": content,
@@ -82,7 +81,7 @@ def _call(call: Json) -> Json:
 def _block(block: object) -> object:
     if not isinstance(block, dict):
         return {"type": "text", "text": block}
-    kind = part_type(block)
+    kind = type_of(block)
     if kind == "reasoning" and "summary" in block:
         return {"type": "reasoning", "text": _summary(block)}
     if kind == "reasoning_content":

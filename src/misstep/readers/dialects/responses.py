@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any
 
-from misstep.readers.dialects.content import content_text, part_type
-from misstep.readers.shapes import Json, as_id, as_list, as_object, as_text, fields
+from misstep.readers.dialects.content import content_text
+from misstep.readers.shapes import Json, as_id, as_list, as_object, as_text, fields, type_of
 
 _NOT_DIALOGUE = {
     "mcp_list_tools",
@@ -20,12 +20,12 @@ _ARGUMENTS = ("action", "actions", "operation", "queries", "code", "revised_prom
 
 
 def _is_call(item: object) -> bool:
-    return part_type(item).endswith("_call")
+    return type_of(item).endswith("_call")
 
 
 def _is_output(item: object) -> bool:
     # The Agents SDK for JavaScript says `_call_result`.
-    return part_type(item).endswith(("_call_output", "_call_result", "tool_search_output"))
+    return type_of(item).endswith(("_call_output", "_call_result", "tool_search_output"))
 
 
 def is_item(item: object) -> bool:
@@ -34,7 +34,7 @@ def is_item(item: object) -> bool:
         return False
     if kind == "message":
         parts = item.get("content")
-        return isinstance(parts, list) and "output_text" in map(part_type, parts)
+        return isinstance(parts, list) and "output_text" in map(type_of, parts)
     if "role" in item:
         return False
     return kind == "reasoning" or kind in _NOT_DIALOGUE or _is_call(item) or _is_output(item)
@@ -42,7 +42,7 @@ def is_item(item: object) -> bool:
 
 def as_chat(items: Iterable[Any]) -> Iterator[Any]:
     """Chat messages. Nothing marks where a response ends, so unbroken model items are one step."""
-    spoken = (item for item in items if part_type(item) not in _NOT_DIALOGUE)
+    spoken = (item for item in items if type_of(item) not in _NOT_DIALOGUE)
     for by_model, group in groupby(spoken, key=_is_by_model):
         if by_model:
             yield from _step(list(group))
@@ -54,13 +54,13 @@ def _is_by_model(item: object) -> bool:
     if not isinstance(item, dict):
         return False
     if "role" not in item:
-        return part_type(item) == "reasoning" or _is_call(item)
+        return type_of(item) == "reasoning" or _is_call(item)
     return as_text(item["role"]).lower() == "assistant" and not item.get("tool_calls")
 
 
 def _step(items: list[Json]) -> Iterator[Json]:
     texts = (content_text(item.get("content")) for item in items if "role" in item)
-    thoughts = (_thought(item) for item in items if part_type(item) == "reasoning")
+    thoughts = (_thought(item) for item in items if type_of(item) == "reasoning")
     calls = [item for item in items if _is_call(item)]
     step = {
         "role": "assistant",
@@ -82,7 +82,7 @@ def _thought(item: Json) -> str:
 
 
 def _tool_kind(item: Json) -> str:
-    return part_type(item).removesuffix("_call")
+    return type_of(item).removesuffix("_call")
 
 
 def _call_id(item: Json) -> str:
@@ -106,9 +106,9 @@ def _call(item: Json) -> Json:
 
 def _result(item: Json) -> Json:
     output = item.get("output", item.get("tools"))
-    if part_type(output) == "computer_screenshot":
+    if type_of(output) == "computer_screenshot":
         output = "[image: screenshot]"
-    elif part_type(output).endswith("image"):
+    elif type_of(output).endswith("image"):
         output = [output]
     failed = item.get("is_error") is True or item.get("status") == "failed"
     return {
@@ -135,16 +135,16 @@ def tool_definitions(tools: object, items: list[Any]) -> list[Json]:
     if not listed:
         return []
     for item in items:
-        if part_type(item) in ("mcp_list_tools", "tool_search_output"):
+        if type_of(item) in ("mcp_list_tools", "tool_search_output"):
             listed += as_list(item.get("tools"), "an item's `tools`")
-        elif part_type(item) == "mcp_call":
+        elif type_of(item) == "mcp_call":
             listed.append({"name": item.get("name") or "mcp"})
     named: dict[str, Json] = {}
     for outer in (as_object(tool, "a tool") for tool in listed):
         for member in as_list(outer.get("tools"), "a namespace's `tools`") or [outer]:
             tool = as_object(member, "a tool")
             tool = as_object(tool.get("function"), "a tool's `function`") or tool
-            kind = part_type(tool)
+            kind = type_of(tool)
             hosted = next((each for each in (*_HOSTED, "computer") if kind.startswith(each)), kind)
             name = as_text(tool.get("name")) or hosted
             named.setdefault(name, tool | {"name": name})

@@ -2,8 +2,8 @@
 
 from misstep.core.trajectory import Message
 from misstep.readers.dialects import openai
-from misstep.readers.dialects.content import content_text, part_type
-from misstep.readers.shapes import Json, as_id, as_list, as_object, as_text
+from misstep.readers.dialects.content import content_text
+from misstep.readers.shapes import Json, as_id, as_list, as_object, as_text, type_of
 
 _RESULTS = {"tool-result", "tool-error"}
 _WRAPPED_OUTPUTS = {"text", "json", "content", "error-text", "error-json"}
@@ -12,7 +12,7 @@ _FOR_THE_PAGE = ("step-start", "source", "data-", "tool-approval-")
 
 def _is_tool(part: object) -> bool:
     named = isinstance(part, dict) and "toolName" in part
-    return named or part_type(part).startswith(("tool-", "dynamic-tool"))
+    return named or type_of(part).startswith(("tool-", "dynamic-tool"))
 
 
 def _parts(raw: Json) -> list[object]:
@@ -26,7 +26,7 @@ def _parts(raw: Json) -> list[object]:
 
 def recognises(raw: Json) -> bool:
     return any(
-        _is_tool(part) or part_type(part) == "step-start" or "mediaType" in part
+        _is_tool(part) or type_of(part) == "step-start" or "mediaType" in part
         for part in _parts(raw)
         if isinstance(part, dict)
     )
@@ -36,9 +36,9 @@ def parse(raw: Json) -> list[Message]:
     """A stored message holds a whole turn, in which `step-start` opens each model response."""
     steps: list[list[Json]] = [[]]
     for part in _parts(raw):
-        if part_type(part) == "step-start":
+        if type_of(part) == "step-start":
             steps.append([])
-        elif not part_type(part).startswith(_FOR_THE_PAGE):
+        elif not type_of(part).startswith(_FOR_THE_PAGE):
             steps[-1].append(as_object(part, "a part"))
     return [message for parts in steps if parts for message in _step(raw.get("role"), parts)]
 
@@ -56,7 +56,7 @@ def _step(role: object, parts: list[Json]) -> list[Message]:
         {
             "role": role,
             "content": [_plain_part(part) for part in parts if not _is_tool(part)],
-            "tool_calls": [_call(use) for use in uses if part_type(use) not in _RESULTS],
+            "tool_calls": [_call(use) for use in uses if type_of(use) not in _RESULTS],
         }
     )
     if message.role == "assistant":
@@ -75,7 +75,7 @@ def _plain_part(part: Json) -> Json:
 def _call(use: Json) -> Json:
     return {
         "id": use.get("toolCallId"),
-        "name": use.get("toolName") or part_type(use).removeprefix("tool-"),
+        "name": use.get("toolName") or type_of(use).removeprefix("tool-"),
         "arguments": use.get("input", use.get("args", use.get("rawInput"))),
     }
 
@@ -83,7 +83,7 @@ def _call(use: Json) -> Json:
 def _result(use: Json) -> Message:
     error = use.get("errorText") or use.get("error")
     output = error or use.get("output", use.get("result"))
-    kind = part_type(output)
+    kind = type_of(output)
     if kind in _WRAPPED_OUTPUTS and isinstance(output, dict):
         output = output.get("value", output)
     if kind == "content" and isinstance(output, list):

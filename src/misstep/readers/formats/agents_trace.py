@@ -7,10 +7,20 @@ from misstep.core.errors import RecordError
 from misstep.core.trajectory import Trajectory
 from misstep.readers.dialects import responses
 from misstep.readers.formats import chat
-from misstep.readers.formats.sessions import as_context, kind, note
+from misstep.readers.formats.sessions import as_context, note
 from misstep.readers.records import Record
 from misstep.readers.scan import Format
-from misstep.readers.shapes import Json, as_id, as_list, as_text, as_time, fields, objects, role_of
+from misstep.readers.shapes import (
+    Json,
+    as_id,
+    as_list,
+    as_text,
+    as_time,
+    fields,
+    objects,
+    role_of,
+    type_of,
+)
 
 _CAPTURE_OFF = (
     "the trace holds no content: run the agent with `trace_include_sensitive_data=True` and "
@@ -33,7 +43,7 @@ def _data(span: Json) -> Json:
 
 
 def _is_model(span: Json) -> bool:
-    return kind(_data(span)) in ("generation", "response")
+    return type_of(_data(span)) in ("generation", "response")
 
 
 def _runs(records: Iterable[Record]) -> Iterator[Record]:
@@ -67,7 +77,7 @@ def _callers(spans: dict[str, Json]) -> dict[str, str]:
             path[key] = None
             key = as_id(spans[key].get("parent_id"))
         for below in reversed(path):
-            is_call = kind(_data(spans.get(key, {}))) == "function"
+            is_call = type_of(_data(spans.get(key, {}))) == "function"
             callers[below] = key if is_call else callers.get(key, "")
             key = below
     return callers
@@ -110,7 +120,7 @@ def _turns(spans: list[Json]) -> list[tuple[Json, list[Json]]]:
     for span in spans:
         if _is_model(span):
             turns.append((span, []))
-        elif turns and kind(_data(span)) in ("function", "handoff"):
+        elif turns and type_of(_data(span)) in ("function", "handoff"):
             turns[-1][1].append(span)
     return turns
 
@@ -131,7 +141,7 @@ def _conversation(turns: list[tuple[Json, list[Json]]]) -> Iterator[Any]:
             yield from _with_results(given[start:], ran) + (opening if opening != prompt else [])
         prompt = opening
         yield from _output(span)
-        ran = [_result(tool) for tool in tools if kind(_data(tool)) == "function"]
+        ran = [_result(tool) for tool in tools if type_of(_data(tool)) == "function"]
     yield from ran
 
 
@@ -163,7 +173,7 @@ def _calls_alone(turns: list[tuple[Json, list[Json]]]) -> Iterator[Json]:
 
 def _call(span: Json) -> Json:
     data = _data(span)
-    if kind(data) == "handoff":
+    if type_of(data) == "handoff":
         data = {"name": "handoff", "input": {"to_agent": data.get("to_agent")}}
     return {"id": span.get("id"), "name": data.get("name"), "arguments": data.get("input") or None}
 

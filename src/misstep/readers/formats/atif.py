@@ -12,10 +12,19 @@ from misstep.core.errors import RecordError
 from misstep.core.trajectory import Trajectory
 from misstep.readers.dialects.content import content_text
 from misstep.readers.formats import chat
-from misstep.readers.formats.sessions import BRANCH_CONTEXT, as_context, kind, note
+from misstep.readers.formats.sessions import BRANCH_CONTEXT, as_context, note
 from misstep.readers.records import Record
 from misstep.readers.scan import Format
-from misstep.readers.shapes import Json, as_id, as_list, as_object, as_text, fields, objects
+from misstep.readers.shapes import (
+    Json,
+    as_id,
+    as_list,
+    as_object,
+    as_text,
+    fields,
+    objects,
+    type_of,
+)
 
 _ROLES = {"system": "system", "user": "user", "agent": "assistant"}
 _DISPATCH = "[The harness did this without the model. Its calls are listed with the nearest step.]"
@@ -178,16 +187,16 @@ def _parse(run: Json) -> Trajectory:
 
 def _opens_v2(record: Json) -> bool:
     version = fields(record.get("meta")).get("schema_version")
-    return kind(record) == "meta" and as_text(version).startswith("ATIF")
+    return type_of(record) == "meta" and as_text(version).startswith("ATIF")
 
 
 def _is_v2(record: Json) -> bool:
-    row = "trajectory_id" in record and kind(record) in _V2_ROWS and kind(record) in record
+    row = "trajectory_id" in record and type_of(record) in _V2_ROWS and type_of(record) in record
     return row or _opens_v2(record)
 
 
 def _continues_v2(record: Json) -> bool:
-    return kind(record) in record
+    return type_of(record) in record
 
 
 def _v2_runs(records: Iterable[Record]) -> Iterator[Record]:
@@ -199,13 +208,13 @@ def _v2_runs(records: Iterable[Record]) -> Iterator[Record]:
             yield from _finished(runs, opening)
             runs, opening = {}, None
         opening = opening or record
-        if kind(row) not in _V2_ROWS:
+        if type_of(row) not in _V2_ROWS:
             continue
-        name, body = as_id(row.get("trajectory_id")), fields(row.get(kind(row)))
+        name, body = as_id(row.get("trajectory_id")), fields(row.get(type_of(row)))
         run = runs.setdefault(name, _V2Run(record))
-        if kind(row) == "trajectory":
+        if type_of(row) == "trajectory":
             run.header |= body
-        elif kind(row) == "step":
+        elif type_of(row) == "step":
             run.steps.append(body)
         else:
             if "branch" in body and (branch := _branch(run, fields(body["branch"]), name)):

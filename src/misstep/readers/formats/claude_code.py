@@ -14,12 +14,11 @@ from misstep.readers.formats.sessions import (
     NO_REQUEST,
     as_context,
     is_bookkeeping,
-    kind,
     note,
 )
 from misstep.readers.records import Record
 from misstep.readers.scan import Format
-from misstep.readers.shapes import Json, as_id, as_text, fields, objects
+from misstep.readers.shapes import Json, as_id, as_text, fields, objects, type_of
 
 _TYPES = ("user", "assistant", "mode", "relocated")
 _NOT_A_REQUEST = re.compile(r"\s*<(?:command-|local-command-|bash-|task-notification>)")
@@ -42,12 +41,14 @@ class _Thread:
 def _recognises(record: Json) -> bool:
     if "type" not in record:
         return False
-    if "session_id" in record and kind(record) in ("system", "assistant", "user", "result"):
+    if "session_id" in record and type_of(record) in ("system", "assistant", "user", "result"):
         return "subtype" in record or "parent_tool_use_id" in record or "message" in record
     # A file may open with bookkeeping, whose types are like `queue-operation`.
-    if "sessionId" in record and (kind(record) in _TYPES or "-" in kind(record)):
+    if "sessionId" in record and (type_of(record) in _TYPES or "-" in type_of(record)):
         return True
-    return "parentUuid" in record or "leafUuid" in record or kind(record).startswith("file-history")
+    return (
+        "parentUuid" in record or "leafUuid" in record or type_of(record).startswith("file-history")
+    )
 
 
 def _continues(record: Json) -> bool:
@@ -72,13 +73,13 @@ def _messages(entries: list[Record]) -> list[Json]:
     for record in entries:
         entry, source = record.value, record.place
         message = fields(entry.get("message"))
-        if kind(entry) == "attachment":
+        if type_of(entry) == "attachment":
             messages += _attached(fields(entry.get("attachment")), source)
-        elif kind(entry) == "user":
+        elif type_of(entry) == "user":
             messages.append(_from_user(entry) | {"source": source})
         elif message.get("model") == "<synthetic>" or entry.get("isApiErrorMessage"):
             messages.append(note(message.get("content"), source))
-        elif said := [block for block in _blocks(entry) if kind(block) != "fallback"]:
+        elif said := [block for block in _blocks(entry) if type_of(block) != "fallback"]:
             # Each block has a line of its own, and a quick result may come between two.
             if not message.get("id") or message["id"] != step.get("id"):
                 step = {"role": "assistant", "id": message.get("id"), "source": source}
@@ -89,7 +90,7 @@ def _messages(entries: list[Record]) -> list[Json]:
 
 def _from_user(entry: Json) -> Json:
     content = _blocks(entry)
-    text = content_text(content[:1]) if content and kind(content[0]) == "text" else ""
+    text = content_text(content[:1]) if content and type_of(content[0]) == "text" else ""
     wrapped = _NOT_A_REQUEST.match(text)
     if wrapped and (command := _SLASH_COMMAND.search(text)):
         # What follows a command's name is the user's own request.
@@ -101,16 +102,16 @@ def _from_user(entry: Json) -> Json:
 
 
 def _attached(attachment: Json, source: str) -> list[Json]:
-    if kind(attachment) == "queued_command":
+    if type_of(attachment) == "queued_command":
         typed = attachment.get("commandMode", "prompt") == "prompt"
         role = "user" if typed else "system"
         return [{"role": role, "content": attachment.get("prompt"), "source": source}]
-    if kind(attachment) not in _SHOWN:
+    if type_of(attachment) not in _SHOWN:
         return []
     content = attachment.get("content") or attachment.get("snippet")
     if file := fields(fields(content).get("file")):
-        content = file.get("content") or f"[{kind(fields(content))}]"
-    name = as_text(attachment.get("filename") or attachment.get("path") or kind(attachment))
+        content = file.get("content") or f"[{type_of(content)}]"
+    name = as_text(attachment.get("filename") or attachment.get("path") or type_of(attachment))
     return [note(f"[Attached: {name}]\n{as_text(fields(content).get('content', content))}", source)]
 
 
@@ -152,14 +153,14 @@ def _blocks(entry: Json) -> list[Json]:
 
 
 def _is_dialogue(entry: Json) -> bool:
-    spoken = kind(entry) in ("user", "assistant") and "message" in entry
-    return spoken or kind(entry) == "attachment"
+    spoken = type_of(entry) in ("user", "assistant") and "message" in entry
+    return spoken or type_of(entry) == "attachment"
 
 
 def _is_prompt(entry: Json) -> bool:
-    if kind(entry) != "user" or entry.get("isMeta") or entry.get("isCompactSummary"):
+    if type_of(entry) != "user" or entry.get("isMeta") or entry.get("isCompactSummary"):
         return False
-    return all(kind(block) != "tool_result" for block in _blocks(entry))
+    return all(type_of(block) != "tool_result" for block in _blocks(entry))
 
 
 class _Session:
@@ -182,14 +183,14 @@ class _Session:
 
     def holds(self, entry: Json) -> bool:
         """A resumed session goes on from its parent's lines under a new id."""
-        named = _session_id(entry) if _is_dialogue(entry) or kind(entry) == "system" else ""
+        named = _session_id(entry) if _is_dialogue(entry) or type_of(entry) == "system" else ""
         same = not (named and self._id) or named == self._id
         return same or as_id(entry.get("parentUuid")) in self._seen
 
     def add(self, record: Record) -> None:
         entry = record.value
         uuid = as_id(entry.get("uuid"))
-        if kind(entry) == "result" and "subtype" in entry:
+        if type_of(entry) == "result" and "subtype" in entry:
             self._result = entry
         # Compaction and resuming can write a line again.
         if uuid in self._seen and self._seen[uuid][1] == entry.get("message"):
@@ -201,7 +202,7 @@ class _Session:
                 self._rewind(entry)
                 self._prompts.append(len(self._threads[_MAIN].entries))
             self._threads.setdefault(name, _Thread()).entries.append(record)
-            for call in (block for block in _blocks(entry) if kind(block) == "tool_use"):
+            for call in (block for block in _blocks(entry) if type_of(block) == "tool_use"):
                 prompt = fields(call.get("input")).get("prompt")
                 self._calls[f"agent-{as_id(call.get('id'))}"] = (name, prompt)
         if uuid:
@@ -246,7 +247,7 @@ class _Session:
         stepped = {
             name: thread
             for name, thread in self._threads.items()
-            if any(kind(record.value) == "assistant" for record in thread.entries)
+            if any(type_of(record.value) == "assistant" for record in thread.entries)
         }
         for name, thread in (stepped or {_MAIN: self._threads[_MAIN]}).items():
             caller, prompt = self._calls.get(name, (_MAIN, None))

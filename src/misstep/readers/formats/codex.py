@@ -10,10 +10,10 @@ from misstep.core.trajectory import Trajectory
 from misstep.readers.dialects import responses
 from misstep.readers.dialects.content import content_text
 from misstep.readers.formats import chat
-from misstep.readers.formats.sessions import is_bookkeeping, kind, note, sessions_in
+from misstep.readers.formats.sessions import is_bookkeeping, note, sessions_in
 from misstep.readers.records import Record
 from misstep.readers.scan import Format
-from misstep.readers.shapes import Json, as_id, as_text, fields, objects, role_of
+from misstep.readers.shapes import Json, as_id, as_text, fields, objects, role_of, type_of
 
 _WRAPPERS = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
 _EARLY_HEADER = {"id", "timestamp", "instructions", "git"}
@@ -22,7 +22,7 @@ _EXIT_CODE = re.compile(r"^(?:Exit code:|Process exited with code) (-?\d+)", re.
 
 
 def _header(entry: Json) -> Json | None:
-    if kind(entry) == "session_meta":
+    if type_of(entry) == "session_meta":
         return fields(entry.get("payload"))
     if "session" in entry and "items" in entry:
         return entry["session"] if "instructions" in fields(entry["session"]) else None
@@ -31,11 +31,11 @@ def _header(entry: Json) -> Json | None:
 
 
 def _recognises(record: Json) -> bool:
-    return ("payload" in record and kind(record) in _WRAPPERS) or _header(record) is not None
+    return ("payload" in record and type_of(record) in _WRAPPERS) or _header(record) is not None
 
 
 def _continues(record: Json) -> bool:
-    bare = "record_type" in record or kind(record) == "message"
+    bare = "record_type" in record or type_of(record) == "message"
     return bare or ("payload" in record and "type" in record) or is_bookkeeping(record)
 
 
@@ -60,7 +60,7 @@ def _payloads(entries: list[Record]) -> Iterator[tuple[str, Json]]:
     for record in entries:
         entry, source = record.value, {"source": record.place}
         if "payload" in entry:
-            yield kind(entry), fields(entry["payload"]) | source
+            yield type_of(entry), fields(entry["payload"]) | source
         elif "items" in entry:
             for position, item in enumerate(objects(entry["items"])):
                 yield "response_item", item | {"source": f"items[{position}]"}
@@ -73,7 +73,7 @@ def _tasks(payloads: list[tuple[str, Json]]) -> list[list[Json]]:
     typed = {
         as_text(payload.get("message")).strip()
         for wrapper, payload in payloads
-        if wrapper == "event_msg" and kind(payload) == "user_message"
+        if wrapper == "event_msg" and type_of(payload) == "user_message"
     }
     tasks: list[list[Json]] = [[]]
     for wrapper, payload in payloads:
@@ -84,23 +84,23 @@ def _tasks(payloads: list[tuple[str, Json]]) -> list[list[Json]]:
         elif wrapper == "compacted":
             summary = as_text(payload.get("message"))
             tasks[-1].append(note(f"[The conversation was compacted.] {summary}".strip(), source))
-        elif kind(payload) == "thread_rolled_back":
+        elif type_of(payload) == "thread_rolled_back":
             turns = as_text(payload.get("num_turns"))
             tasks[-1].append(note(f"[The user took back the last {turns} turn(s).]", source))
-        elif kind(payload) in ("task_started", "turn_started"):
+        elif type_of(payload) in ("task_started", "turn_started"):
             tasks.append([])
     return tasks
 
 
 def _item(payload: Json, typed: set[str]) -> Json | None:
-    if kind(payload) == "agent_message":
+    if type_of(payload) == "agent_message":
         payload = payload | {"role": "user"}
     if role_of(payload) == "user":
         text = content_text(payload.get("content"))
         injected = _INJECTED.match(text) and text.strip() not in typed
         role = "system" if injected else "user"
         return {"role": role, "content": text, "source": payload["source"]}
-    if "output" in payload and kind(payload).endswith("_output"):
+    if "output" in payload and type_of(payload).endswith("_output"):
         return payload | _outcome(payload["output"])
     return payload if "role" in payload or responses.is_item(payload) else None
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from misstep.core.trajectory import Trajectory
 from misstep.readers.dialects import responses
 from misstep.readers.formats import chat
-from misstep.readers.formats.sessions import NO_REQUEST, is_bookkeeping, kind, note, sessions_in
+from misstep.readers.formats.sessions import NO_REQUEST, is_bookkeeping, note, sessions_in
 from misstep.readers.records import Record
 from misstep.readers.scan import Format
-from misstep.readers.shapes import Json, as_id, as_text, fields
+from misstep.readers.shapes import Json, as_id, as_text, fields, type_of
 
 # Each kind of call, with the fields of its item that the model chose.
 _ARGUMENTS = {
@@ -27,12 +27,12 @@ _EARLY_CALLS = {
 
 
 def _opens(event: Json) -> bool:
-    named = kind(event) in ("thread.started", "session.created") and bool(_thread(event))
+    named = type_of(event) in ("thread.started", "session.created") and bool(_thread(event))
     return named or event.keys() >= _EARLY_SETTINGS
 
 
 def _recognises(record: Json) -> bool:
-    of_item = "item" in record and kind(record) in ("item.started", "item.completed")
+    of_item = "item" in record and type_of(record) in ("item.started", "item.completed")
     return of_item or _opens(record) or record == {"type": "turn.started"}
 
 
@@ -59,9 +59,11 @@ def _modern(event: Json) -> Json:
     """Early versions printed the protocol's own events, each under `msg`."""
     if not (early := fields(event.get("msg"))):
         return event
-    call, _, phase = kind(early).rpartition("_")
+    call, _, phase = type_of(early).rpartition("_")
     if call not in _EARLY_CALLS:
-        said = {"agent_message": "agent_message", "agent_reasoning": "reasoning"}.get(kind(early))
+        said = {"agent_message": "agent_message", "agent_reasoning": "reasoning"}.get(
+            type_of(early)
+        )
         text = early.get("message") or early.get("text")
         return {"type": "item.completed", "item": {"type": said, "text": text}}
     result = fields(early.get("result"))
@@ -85,20 +87,20 @@ def _turns(events: list[Record]) -> list[list[Json]]:
         event, source = _modern(record.value), {"source": record.place}
         item = fields(event.get("item"))
         item = item | {"type": item.get("type") or item.get("item_type")}
-        name, done = as_id(item.get("id")), kind(event) == "item.completed"
+        name, done = as_id(item.get("id")), type_of(event) == "item.completed"
         made: list[Json] = []
-        if kind(event) == "turn.started":
+        if type_of(event) == "turn.started":
             turns.append([note(NO_REQUEST)])
             running.clear()
         elif event.keys() == {"prompt"}:
             made = [{"role": "user", "content": event["prompt"]}]
-        elif kind(event) == "turn.failed":
+        elif type_of(event) == "turn.failed":
             made = [note(f"[The turn failed: {fields(event.get('error')).get('message')}]")]
-        elif kind(item) == "todo_list":
+        elif type_of(item) == "todo_list":
             # Each update is a call. The list completes only because the turn ends.
             made = [] if done and name in running else [_call(item), _result(item)]
             running.add(name)
-        elif kind(item) in _ARGUMENTS:
+        elif type_of(item) in _ARGUMENTS:
             made = ([] if name in running else [_call(item)]) + ([_result(item)] if done else [])
             running.add(name)
         elif done:
@@ -108,11 +110,11 @@ def _turns(events: list[Record]) -> list[list[Json]]:
 
 
 def _said(item: Json) -> list[Json]:
-    if kind(item) in ("agent_message", "assistant_message", "plan"):
+    if type_of(item) in ("agent_message", "assistant_message", "plan"):
         return [{"role": "assistant", "content": item.get("text")}]
-    if kind(item) == "reasoning":
+    if type_of(item) == "reasoning":
         return [{"type": "reasoning", "summary": item.get("text")}]
-    if kind(item) == "web_search":
+    if type_of(item) == "web_search":
         action = {"query": item.get("query")} | fields(item.get("action"))
         return [{"type": "web_search_call", "id": item.get("id"), "action": action}]
     return []
@@ -122,8 +124,8 @@ def _call(item: Json) -> Json:
     return {
         "type": "function_call",
         "call_id": item.get("id"),
-        "name": item.get("tool") or kind(item),
-        "arguments": item.get("arguments") or {k: item.get(k) for k in _ARGUMENTS[kind(item)]},
+        "name": item.get("tool") or type_of(item),
+        "arguments": item.get("arguments") or {k: item.get(k) for k in _ARGUMENTS[type_of(item)]},
     }
 
 

@@ -8,7 +8,7 @@ from misstep.readers.dialects import gemini
 from misstep.readers.formats import chat, request_log
 from misstep.readers.records import located
 from misstep.readers.scan import Format
-from misstep.readers.shapes import Json, as_list, as_object, fields
+from misstep.readers.shapes import Json, as_list, as_object, fields, listed
 
 
 def _has_parts(contents: object) -> bool:
@@ -32,7 +32,7 @@ def _as_call(record: Json) -> Json | None:
     if not _has_parts(contents):
         return None
     return {
-        "messages": contents if isinstance(contents, list) else [contents],
+        "messages": listed(contents),
         "response": _reply(response),
         "field": field,
         "request": {name: value for name, value in request.items() if name != field},
@@ -45,7 +45,7 @@ def _reply(response: object) -> Json | None:
     if isinstance(response, dict):
         response = response.get("body", response)
     parts: list[object] = []
-    for chunk in response if isinstance(response, list) else [response]:
+    for chunk in listed(response):
         candidates = fields(chunk).get("candidates")
         candidate = candidates[0] if isinstance(candidates, list) and candidates else None
         if isinstance(own := fields(fields(candidate).get("content")).get("parts"), list):

@@ -9,7 +9,7 @@ from misstep.readers.formats import chat
 from misstep.readers.formats.sessions import sessions_in
 from misstep.readers.records import Record
 from misstep.readers.scan import Format
-from misstep.readers.shapes import Json, as_id, as_list, as_object, as_text, fields
+from misstep.readers.shapes import Json, as_id, as_list, as_object, as_text, fields, listed
 
 # A command that fails still has the status "success".
 _FAILED_COMMAND = re.compile(r"^Exit Code: -?[1-9]\d*$", re.M)
@@ -41,8 +41,8 @@ def _parse(record: Json) -> Trajectory:
     latest: dict[str, Json] = {}
     for entry in record["entries"]:
         changed = as_object(entry.get("$set"), "`$set`") or entry
-        listed = as_list(changed.get("messages"), "`messages`")
-        for item in [entry] if "type" in entry else listed:
+        batch = as_list(changed.get("messages"), "`messages`")
+        for item in [entry] if "type" in entry else batch:
             message = as_object(item, "a message")
             latest[as_id(message.get("id")) or str(len(latest))] = message
     answered: set[str] = set()
@@ -55,7 +55,8 @@ def _messages(entry: Json, key: str, answered: set[str]) -> Iterator[Json]:
     """Other types, such as `info` and `error`, are the program's own notices."""
     source = {"source": f"message {key}"}
     if entry.get("type") == "user":
-        parts = [part for part in _parts(entry.get("content")) if _answers(part) not in answered]
+        given = listed(entry.get("content") or None)
+        parts = [part for part in given if _answers(part) not in answered]
         if parts:
             yield {"role": "user", "parts": parts} | source
     elif entry.get("type") == "gemini":
@@ -68,10 +69,6 @@ def _messages(entry: Json, key: str, answered: set[str]) -> Iterator[Json]:
             if call.get("result") or call.get("status") in ("error", "cancelled"):
                 answered.add(as_id(call.get("id")))
                 yield _result(call) | source
-
-
-def _parts(content: object) -> list[object]:
-    return content if isinstance(content, list) else [content] if content else []
 
 
 def _answers(part: object) -> str | None:

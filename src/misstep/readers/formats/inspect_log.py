@@ -1,12 +1,13 @@
 """Inspect's logs, as one JSON document or an `.eval` archive. Each sample and epoch is a run."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 from misstep.core.errors import RecordError
 from misstep.core.trajectory import Trajectory
 from misstep.readers.containers import ARCHIVE_MEMBER
-from misstep.readers.dialects.content import content_text, part_type
+from misstep.readers.dialects.content import content_text
 from misstep.readers.formats import chat
 from misstep.readers.records import Record, located
 from misstep.readers.scan import Format
@@ -19,6 +20,7 @@ from misstep.readers.shapes import (
     fields,
     joined_id,
     role_of,
+    type_of,
 )
 
 _GRADES = {"C": 1, "I": 0, "N": 0, "P": 0.5}
@@ -62,7 +64,7 @@ def _runs(records: Iterable[Record]) -> Iterator[Record]:
             if unanswered and ARCHIVE_MEMBER not in record.value:
                 yield unanswered
             if ARCHIVE_MEMBER not in record.value or not spec:
-                unanswered = record._replace(value=None, fault=_NO_SAMPLES)
+                unanswered = record.failed(_NO_SAMPLES)
             spec, listed = content["eval"], content.get("samples")
             samples = [
                 Record(sample, record.line, position)
@@ -74,18 +76,14 @@ def _runs(records: Iterable[Record]) -> Iterator[Record]:
             continue
         for sample in samples:
             unanswered = None
-            try:
-                runs = _sample_runs(as_object(sample.value, "a sample"), spec)
-            except RecordError as error:
-                yield sample._replace(value=None, fault=str(error))
-            else:
-                yield from (sample._replace(value=run) for run in runs)
+            yield from sample.split(partial(_sample_runs, spec=spec))
     if unanswered:
         yield unanswered
 
 
-def _sample_runs(sample: Json, spec: Json) -> list[Json]:
+def _sample_runs(given: object, spec: Json) -> list[Json]:
     """The sample's own run, then one for each agent that it used as a tool."""
+    sample = as_object(given, "a sample")
     task, model = as_text(spec.get("task")), as_text(spec.get("model"))
     task_id = joined_id(task, as_id(sample.get("id")))
     # Logs of several models are often read together, so the id names the model.
@@ -251,8 +249,8 @@ def _chat_messages(message: Json) -> Iterator[Json]:
     content = message.get("content")
     hosted = []
     if isinstance(content, list):
-        hosted = [part for part in content if part_type(part) == "tool_use"]
-        content = [_part(part) for part in content if part_type(part) != "tool_use"]
+        hosted = [part for part in content if type_of(part) == "tool_use"]
+        content = [_part(part) for part in content if type_of(part) != "tool_use"]
     plain = {"role": role_of(message), "content": content, "source": message["source"]}
     if plain["role"] == "tool":
         named = {"tool_call_id": message.get("tool_call_id"), "name": message.get("function")}
@@ -278,7 +276,7 @@ def _outcome(text: str, error: object) -> Json:
 
 
 def _part(part: Any) -> Any:
-    kind = part_type(part)
+    kind = type_of(part)
     if kind == "reasoning":
         # Redacted reasoning is ciphertext.
         readable = None if part.get("redacted") else part.get("reasoning")

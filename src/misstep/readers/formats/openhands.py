@@ -6,7 +6,6 @@ V1 tags an event by `kind`. V0 has actions and observations, told apart by their
 from collections.abc import Iterable, Iterator
 
 from misstep.core import jsonio
-from misstep.core.errors import RecordError
 from misstep.core.trajectory import Trajectory
 from misstep.readers.dialects.content import content_text, thinking_text
 from misstep.readers.formats import chat
@@ -64,13 +63,7 @@ def _sessions(records: Iterable[Record]) -> Iterator[Record]:
 
 
 def _runs(records: Iterable[Record]) -> Iterator[Record]:
-    for session in _sessions(records):
-        try:
-            runs = _with_delegates(session.value)
-        except RecordError as error:
-            yield session._replace(value=None, fault=str(error))
-        else:
-            yield from (session._replace(value=run) for run in runs)
+    return (run for session in _sessions(records) for run in session.split(_with_delegates))
 
 
 def _with_delegates(session: Json) -> list[Json]:

@@ -21,11 +21,7 @@ def _recognises(record: Json) -> bool:
 
 
 def _runs(records: Iterable[Record]) -> Iterator[Record]:
-    for record in records:
-        try:
-            yield from (record._replace(value=path) for path in _paths(record.value))
-        except RecordError as error:
-            yield record._replace(value=None, fault=str(error))
+    return (path for record in records for path in record.split(_paths))
 
 
 def _paths(row: Json) -> list[Json]:

@@ -6,7 +6,7 @@ from typing import Any
 from misstep.core.trajectory import Message
 from misstep.readers.dialects import parse_messages
 from misstep.readers.records import Record
-from misstep.readers.shapes import Json, as_text
+from misstep.readers.shapes import Json
 
 BRANCH_CONTEXT = 50
 """The entries that a branch keeps of what came before it. All of them would take quadratic time."""
@@ -18,10 +18,6 @@ _FOREIGN = {"messages", "payload", "role", "meta", "thread_id", "parentUuid", "s
 
 
 _CONTEXT_LABELS = {"assistant": "[Earlier step]", "tool": "[Earlier result]"}
-
-
-def kind(entry: Json) -> str:
-    return as_text(entry.get("type"))
 
 
 def is_bookkeeping(entry: Json) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from misstep.core.jsonio import dig
 from misstep.core.trajectory import Trajectory
 from misstep.readers.formats import chat
 from misstep.readers.records import located
@@ -63,15 +64,9 @@ def _task_and_model(record: Json, info: Json) -> tuple[str, str]:
     # Newer versions keep the configuration as JSON text.
     if isinstance(config, str) and config.startswith("{"):
         config = as_list(f"[{config}]", "`replay_config`")[0]
-    task = record.get("instance_id") or _within(config, "problem_statement", "id")
-    model = _within(config, "model", "model_name") or _within(config, "agent", "model", "name")
+    task = record.get("instance_id") or dig(config, "problem_statement", "id")
+    model = dig(config, "model", "model_name") or dig(config, "agent", "model", "name")
     return as_id(task), as_text(model)
-
-
-def _within(value: object, *path: str) -> object:
-    for name in path:
-        value = fields(value).get(name)
-    return value
 
 
 def _mini_messages(messages: object) -> Iterator[Json]:

@@ -35,7 +35,7 @@ def runs(records: Iterable[Record], split: Split, join: Join) -> Iterator[Record
             agents = [record._replace(value=run) for run in trace_runs(join(*record.value))]
         except RecordError as error:
             about = f"trace {record.value[0]:.80}: " if record.value else ""
-            agents = [record._replace(value=None, fault=f"{about}{error}")]
+            agents = [record.failed(f"{about}{error}")]
         found = found or bool(agents)
         yield from agents
     if not found:
@@ -63,9 +63,9 @@ def _whole_traces(records: Iterable[Record], split: Split) -> Iterator[Record]:
                     traces[trace_id][1].append(size)
                     size += spool.write(line)
             except RecordError as error:
-                yield record._replace(value=None, fault=str(error))
+                yield record.failed(error)
             except OSError as error:
-                yield record._replace(value=None, fault=f"cannot sort spans in TMPDIR: {error}")
+                yield record.failed(f"cannot sort spans in TMPDIR: {error}")
                 return
         for trace_id, (record, offsets) in traces.items():
             pieces = []

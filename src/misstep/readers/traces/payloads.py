@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from misstep.core.errors import RecordError
 from misstep.core.trajectory import Message, Tool
 from misstep.readers.dialects import genai, langchain, parse_tools, parse_unlinked, responses
-from misstep.readers.dialects.content import content_text, part_type
-from misstep.readers.shapes import Json, as_id, as_text, role_of
+from misstep.readers.dialects.content import content_text
+from misstep.readers.shapes import Json, as_id, as_text, role_of, type_of
 from misstep.readers.traces.span import Span, decoded, fields, first_of
 
 _HISTORY = ("messages", "contents", "input", "prompt", "prompts", "body", "kwargs")
@@ -109,7 +109,7 @@ def _messages(value: Any, wrappers: tuple[str, ...], role: str) -> list[Json]:
 
 def _unwrapped(value: Any, wrappers: tuple[str, ...]) -> Any:
     if isinstance(value, list) and len(value) == 1:
-        is_part = part_type(value[0]).islower() or "toolName" in fields(value[0])
+        is_part = type_of(value[0]).islower() or "toolName" in fields(value[0])
         return value if is_part else value[0]
     if not isinstance(value, dict):
         return value
@@ -122,7 +122,7 @@ def _unwrapped(value: Any, wrappers: tuple[str, ...]) -> Any:
                 continue  # One field of a structured answer.
             return inner[:1] if name in _ALTERNATIVES and isinstance(inner, list) else inner
     # What a completion model gives in place of a message.
-    is_generation = "finish_reason" in value or part_type(value).startswith("Generation")
+    is_generation = "finish_reason" in value or type_of(value).startswith("Generation")
     return value.get("text", value) if is_generation or "generation_info" in value else value
 
 

@@ -133,14 +133,14 @@ class Continuations:
             if self._threads.get(key) is thread:
                 del self._threads[key]
         history, step = _prefixes(call.history)[-1], thread.reply[0]
-        keys: list[Hashable] = [(history, _gist(step)), *_marks(step)]
+        keys: list[Hashable] = [(history, _signature(step)), *_marks(step)]
         self._keys[thread] = [*keys, history] if call.history else keys
         self._threads |= dict.fromkeys(self._keys[thread], thread)
         self.latest, self._latest_history = thread, call.history
 
     def is_duplicate(self, span: Span, call: Call) -> bool:
         """Two instrumentations that do not know of each other record one call side by side."""
-        key = call.reply and (_prefixes(call.history)[-1], _gist(call.reply[0]))
+        key = call.reply and (_prefixes(call.history)[-1], _signature(call.reply[0]))
         twin = self._threads.get(key) if key and call.history else None
         return twin is not None and span.start < twin.last.end
 
@@ -152,7 +152,7 @@ class Continuations:
         prefixes = _prefixes(history)
         for at in reversed(range(1, len(history))):
             if history[at].role in ("assistant", "tool"):
-                exact = self._threads.get((prefixes[at], _gist(history[at])))
+                exact = self._threads.get((prefixes[at], _signature(history[at])))
                 if thread := exact or self._threads.get(prefixes[at]):
                     return thread, history[at:]
         return None
@@ -182,16 +182,18 @@ class Continuations:
         return None
 
 
-def _gist(message: Message) -> Hashable:
+def _signature(message: Message) -> Hashable:
     """What survives being logged as an output and then as an input: not ids, nor spacing."""
     return message.role, message.content.strip(), *(c.function.name for c in message.tool_calls)
 
 
 def _marks(step: Message) -> list[Hashable]:
     calls: list[Hashable] = [("call", c.id, c.function.name) for c in step.tool_calls if c.id]
-    return calls or ([_gist(step)] if step.content or step.tool_calls else [])
+    return calls or ([_signature(step)] if step.content or step.tool_calls else [])
 
 
 def _prefixes(history: list[Message]) -> list[int]:
     """A hash of each beginning of the history, from the empty one to the whole."""
-    return list(accumulate(history, lambda so_far, each: hash((so_far, _gist(each))), initial=0))
+    return list(
+        accumulate(history, lambda so_far, each: hash((so_far, _signature(each))), initial=0)
+    )
