@@ -39,13 +39,21 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in ROOT.glob("docs/*.md") if f"docs/{page.name}" not in readme] == []
 
 
+def examples(name):
+    """What follows the command wherever the manual types it, bar the generated reference."""
+    pages = (page for page in PAGES if page.name != "commands.md")
+    text = "\n".join(page.read_text(encoding="utf-8") for page in pages).replace("\\\n", " ")
+    typed = re.findall(rf"\b{name}( [^`|#\n&;]*)", text)
+    return [re.sub(r"\"[^\"]*\"|'[^']*'", "", each) for each in typed]
+
+
 @pytest.mark.parametrize("name", command_reference.commands())
 def test_examples_use_only_flags_that_exist(name):
     command = command_reference.commands()[name]
-    known = {flag for each in command.params for flag in (*each.opts, *each.secondary_opts)}
-    text = "\n".join(page.read_text(encoding="utf-8") for page in PAGES).replace("\\\n", " ")
-    typed = " ".join(re.findall(rf"\b{name}( [^`|#\n&;]*)", text))
-    assert set(re.findall(r" (--[\w-]+)", re.sub(r"\"[^\"]*\"|'[^']*'", "", typed))) <= {
-        *known,
-        "--help",
-    }
+    spellings = (flag for each in command.params for flag in (*each.opts, *each.secondary_opts))
+    known = {flag for flag in spellings if flag.startswith("--")}
+    typed = examples(name)
+    used = set(re.findall(r" (--[\w-]+)", " ".join(typed))) - {"--help"}
+    assert typed, "add an example of this command to the manual"
+    assert used or not known, "add an example with one of this command's flags"
+    assert used - known == set()

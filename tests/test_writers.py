@@ -77,6 +77,7 @@ def test_an_unknown_target_lists_the_known_ones():
 @pytest.mark.parametrize("target", WRITERS)
 def test_real_logs_read_back_to_the_same_steps_calls_and_results(data, target):
     runs = list(Reading([data / "traces"]))
+    assert len(runs) > 100
     for run, back in zip(runs, read(*map(WRITERS[target], runs)), strict=True):
         assert steps(back) == steps(run), run.source
         assert [each[:2] for each in outcomes(back)] == [each[:2] for each in outcomes(run)]

@@ -240,6 +240,7 @@ def test_agentprocessbench_runs_keep_their_ids_and_step_indices(data):
     }
     runs = list(misstep.read(folder / "trajectories", folder / "shape-samples", strict=True))
     assert len(runs) == 210
+    assert any(name for run in runs for name, _ in pairs(run))
     for run in runs:
         assert run.dataset == labels[run.record_id]["dataset"]
         assert list(run.step_labels) == run.steps

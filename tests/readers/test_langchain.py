@@ -40,7 +40,7 @@ def test_every_serialisation_reads_the_same_in_every_holder(spell, wrap):
     (run,) = read(wrap([spell(each) for each in FLAT]))
     assert told(run) == WHOLE
     assert run.messages[2].is_error
-    assert all(sources(run))
+    assert [bool(source) for source in sources(run)] == [True, True]
 
 
 def test_provider_blocks_give_reasoning_and_do_not_double_a_call():

@@ -61,7 +61,8 @@ def test_llama_factory_has_speakers_for_calls_and_results(tools, count):
 
 def test_tags_are_read_in_records_and_in_bare_lists_of_messages():
     messages = [user("Hi"), say(CALL), user(f"{RESULT} Hurry."), say(CALL)]
-    for run in read({"messages": messages}, messages):
+    in_a_record, bare = read({"messages": messages}, messages)
+    for run in (in_a_record, bare):
         assert [each.content for each in run.messages] == ["Hi", "", "A", "Hurry.", ""]
         assert list(pairs(run)) == [("a", "A")]
 
