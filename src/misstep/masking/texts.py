@@ -23,7 +23,6 @@ _PIECE = 8
 _PLAIN_PIECE = 12
 """The same for pieces in lower case, such as `https://`, which ordinary text shares."""
 
-
 MASK = re.compile(r"\[secret:[0-9a-f]{8}\]")
 
 _LAYOUT = re.compile(r"\\+[nrt]?|\s")

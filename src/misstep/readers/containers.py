@@ -23,7 +23,6 @@ _ZIP_MAGIC = b"PK\x03\x04"
 _FIRST_MEMBER = "header.json"
 _ZSTANDARD = 93
 
-
 _PARQUET_MAGIC = b"PAR1"
 
 _BATCH_ROWS = 32

@@ -75,7 +75,6 @@ FORMATS: dict[str, tuple[Format[Trajectory], ...]] = {
 
 _USUAL_FIELDS = {*Trajectory.__struct_fields__, "id", "model", "system", "reward", "metadata"}
 
-
 _PLUGIN_GROUP = "misstep.readers"
 
 

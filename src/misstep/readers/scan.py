@@ -16,7 +16,6 @@ from misstep.readers.shapes import Json, kind_of
 
 T = TypeVar("T")
 
-
 UNEXPECTED = "Misstep's reader failed on it, which is a bug to report"
 
 

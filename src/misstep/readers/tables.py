@@ -38,11 +38,9 @@ _NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,14})(?:\.\d{1,15})?")
 _SUMMARIES = {"total", "totals", "grand total"}
 _WORDS = {"": None, "nan": None, "null": None, "true": True, "false": False}
 
-
 # A null here is a judge's failure or a missing label, which must not pass unseen.
 _NULL_MATTERS = {"step_labels", "step_scores", "prediction", "label", "step_label"}
 _LONGEST_LITERAL = 4 * 2**20
-
 
 _DELIMITERS = "\t;,|"
 _DECLARED_DELIMITER = re.compile(r'"?sep=(.)"?[ \t]*(?=[\r\n])')

@@ -21,7 +21,6 @@ from misstep.readers.shapes import Json, as_list, as_object, as_text
 # Each has `recognises(raw)` and `parse(raw)`. What none recognises is read as OpenAI chat.
 _DIALECTS = (pydantic_ai, langchain, vercel, genai, anthropic, gemini, commands)
 
-
 Tags = Literal["detect", "all", "executed"]
 """Which calls written as text to read: by the run's own signs, all, or those that ran."""
 

@@ -22,6 +22,8 @@ _ROLES: dict[str, Role] = {
 
 
 class _Message(Struct, forbid_unknown_fields=True, gc=False):
+    """A message with nothing unusual in it, as most are. These are read several times faster."""
+
     role: Role
     content: str | None = None
     tool_calls: list[ToolCall] | None = None

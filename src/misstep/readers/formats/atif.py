@@ -29,7 +29,6 @@ from misstep.readers.shapes import (
 _ROLES = {"system": "system", "user": "user", "agent": "assistant"}
 _DISPATCH = "[The harness did this without the model. Its calls are listed with the nearest step.]"
 
-
 _V2_ROWS = ("trajectory", "step", "event")
 
 

@@ -14,7 +14,6 @@ from misstep.readers.shapes import Json, as_id, as_index, as_list, as_object, as
 
 _REFERENCE_FIELDS = ("ground_truth", "reference_answer", "expected", "expected_output")
 
-
 _PLAIN_FIELDS = {"role", "content", "name", "tool_calls", "tool_call_id"}
 
 

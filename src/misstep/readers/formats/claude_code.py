@@ -27,7 +27,6 @@ _SLASH_COMMAND = re.compile(r"<command-name>([^<]*)</command-name>")
 _SHOWN = ("file", "directory", "nested_memory", "edited_text_file", "hook_additional_context")
 _OUTCOME = ("subtype", "is_error", "num_turns", "total_cost_usd")
 
-
 _MAIN = ""
 
 

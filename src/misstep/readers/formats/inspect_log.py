@@ -26,7 +26,6 @@ from misstep.readers.shapes import (
 _GRADES = {"C": 1, "I": 0, "N": 0, "P": 0.5}
 _NO_SAMPLES = "this Inspect log holds no samples: is it a header alone, or from --no-log-samples?"
 
-
 _SCORING = ("score", "scorer", "scorers")
 
 

@@ -15,7 +15,6 @@ from misstep.readers.shapes import Json, as_id, as_list, as_object, as_text, fie
 
 _EVENT_FIELDS = ("history", "events", "trajectory", "items")
 
-
 # V0's actions that are the harness's own doing.
 _BOOKKEEPING = ("null", "change_agent_state", "recall", "condensation", "condensation_request")
 _V1_RESULTS = ("ObservationEvent", "AgentErrorEvent", "UserRejectObservation")

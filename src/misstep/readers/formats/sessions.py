@@ -16,7 +16,6 @@ NO_REQUEST = "[The log does not hold the request that the agent was given.]"
 # The fields by which other logs open, when several files are joined into one.
 _FOREIGN = {"messages", "payload", "role", "meta", "thread_id", "parentUuid", "session_id"}
 
-
 _CONTEXT_LABELS = {"assistant": "[Earlier step]", "tool": "[Earlier result]"}
 
 

@@ -46,9 +46,7 @@ _RESULT = (
 )
 _MODEL = ("gen_ai.response.model", "gen_ai.request.model", "llm.model_name", "ai.model.id")
 
-
 Event = tuple[str, Json]
-
 
 # Phoenix nests attributes by their dots. Under these names an object is the value itself.
 _VALUES = (
