@@ -15,10 +15,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+import misstep
 from misstep.core import jsonio
 from misstep.core.verdict import Finding, Verdict
-from misstep.grading.folder import RunFolder
-from misstep.grading.settings import RunSettings
 from misstep.readers import Reading
 from tests.review.serving import serving
 
@@ -39,13 +38,13 @@ def write_logs(data, count, folder):
 
 def write_run_folder(logs, folder):
     """With filler verdicts, since judging is not what is timed."""
-    with RunFolder.locked(folder) as graded:
-        graded.load(Reading([logs]), RunSettings(judge="filler"), fresh=False)
-        finding = Finding(reason="A sentence of the usual length, which says why. " * 2)
-        for key, run in graded.pending():
-            labels, steps = dict.fromkeys(run.steps, 1), dict.fromkeys(run.steps, finding)
-            graded.put(key, Verdict(step_labels=labels, steps=steps).about(run, "filler"))
-        graded.write_verdicts()
+    finding = Finding(reason="A sentence of the usual length, which says why. " * 2)
+
+    async def filler(run):
+        steps = dict.fromkeys(run.steps, finding)
+        return Verdict(step_labels=dict.fromkeys(run.steps, 1), steps=steps)
+
+    misstep.grade(misstep.read(logs), filler, out=folder, report=False)
 
 
 def work(person, times):

@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from misstep.api import grade, grade_async, read, score
+    from misstep.api import GradeResult, grade, grade_async, read, score
     from misstep.core.errors import MisstepError
     from misstep.core.trajectory import Message, Trajectory
     from misstep.core.verdict import Finding, Quote, Verdict
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Decision",
     "Finding",
+    "GradeResult",
     "Guard",
     "Message",
     "MisstepError",

@@ -2,7 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +12,29 @@ from misstep.core.concurrency import run_blocking
 from misstep.core.errors import CostLimitError, RecordError
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Verdict
-from misstep.grading.folder import NOT_REACHED, REPORT, RunFolder
-from misstep.grading.grading import finish_folder, judge_all
-from misstep.grading.report.html import ReportDraft, write_report
-from misstep.grading.settings import RunSettings
-from misstep.judges.base import DEFAULT_CONCURRENCY, Judge, JudgeOptions
-from misstep.judges.registry import load_judge
+from misstep.grading import job as grading
+from misstep.grading.gates import GateResult
+from misstep.judges.base import DEFAULT_CONCURRENCY, JudgeOptions
 from misstep.models.meter import Meter
 from misstep.readers import Reading, as_trajectories
 from misstep.readers.files import StrPath
 
 Runs = Iterable[Trajectory | dict[str, Any] | list[Any]]
 Verdicts = StrPath | Iterable[Verdict]
+
+_PATHS = ("junit", "markdown", "write_requests")
+_SWITCHES = ("dry_run", "batch", "ray", "ray_workers")
+
+
+class GradeResult(list[Verdict]):
+    """What `grade` returns: a verdict for each run, in order. A dry run has none."""
+
+    estimate: grading.Estimate | None = None
+    """With `dry_run`: `runs`, `calls`, `cached_calls`, `input_tokens`, `output_tokens`, `cost`."""
+    gates: Sequence[GateResult] = ()
+    """For each gate in `fail_on`, its `name`, whether it `passed`, and the `reason`."""
+    waiting: int = 0
+    """How many runs are unscored only until a batch's replies are in."""
 
 
 def read(*paths: StrPath, format: str | None = None, strict: bool = False) -> Iterator[Trajectory]:
@@ -35,7 +47,23 @@ def read(*paths: StrPath, format: str | None = None, strict: bool = False) -> It
     def refuse(skipped: object) -> None:
         raise RecordError(str(skipped))
 
-    return iter(Reading(paths, format, refuse if strict else _warn_of))
+    return _Stream(paths, format, refuse if strict else _warn_of)
+
+
+class _Stream(Iterator[Trajectory]):
+    """It remembers its files and the skipped records, which a report and a gate must count."""
+
+    def __init__(
+        self, paths: Sequence[StrPath], format: str | None, on_skip: Callable[[object], None]
+    ) -> None:
+        reading = Reading(paths, format, on_skip)
+        self._runs = (run for run in reading)
+        self.close = self._runs.close
+        names = [os.fspath(path) for path in paths]
+        self.input = grading.Input(self, names, format, reading.skipped)
+
+    def __next__(self) -> Trajectory:
+        return next(self._runs)
 
 
 def grade(
@@ -49,13 +77,14 @@ def grade(
     concurrency: int = DEFAULT_CONCURRENCY,
     max_cost: float | None = None,
     **options: Any,
-) -> list[Verdict]:
+) -> GradeResult:
     """Label every step of every run, and return a verdict for each run, in order.
 
     A run is a `Trajectory`, a record in any format that `read` takes, or a list of messages.
     `judge` is a SPEC, or your own function. With `out`, the work is stored in that run folder as
-    it arrives, and resumed from it. The other keywords are the flags of `misstep grade`.
-    It can be called inside a running event loop.
+    it arrives, and resumed from it. Every other flag of `misstep grade` is a keyword too, such as
+    `dry_run`, `fail_on`, `junit`, `batch` or `ray`. A failed gate does not raise: see the result's
+    `gates`. It can be called inside a running event loop.
     """
     return run_blocking(
         grade_async(
@@ -83,41 +112,51 @@ async def grade_async(
     concurrency: int = DEFAULT_CONCURRENCY,
     max_cost: float | None = None,
     **options: Any,
-) -> list[Verdict]:
+) -> GradeResult:
     """`grade`, to be awaited."""
-    judge_options = JudgeOptions.from_keywords(options)
-    loaded = load_judge(judge, judge_options, Meter(max_cost))
-    runs = as_trajectories(trajectories)
-    if out is None:
-        return await _grade_in_memory(list(runs), loaded, concurrency, reference)
-    with RunFolder.locked(Path(out), judge_options.mask) as folder:
-        folder.load(runs, RunSettings.of(loaded, judge_options, reference=reference), fresh=fresh)
-        if report:
-            folder.expect(ReportDraft)
+    format = options.pop("format", None)
+    source = trajectories.input if isinstance(trajectories, _Stream) else grading.Input(())
+    source = source._replace(runs=as_trajectories(trajectories, format))
+    flags = {name: options.pop(name) for name in _SWITCHES if name in options}
+    paths = {name: options.pop(name, None) for name in _PATHS} | {"out": out}
+    flags |= {name: Path(path) for name, path in paths.items() if path is not None}
+    job = grading.Job(
+        judge=judge,
+        report=report,
+        fresh=fresh,
+        reference=reference,
+        concurrency=concurrency,
+        max_cost=max_cost,
+        fail_on=_listed(options.pop("fail_on", None)),
+        read_replies=list(map(Path, _listed(options.pop("read_replies", None)))),
+        options=JudgeOptions.from_keywords(options),
+        **flags,
+    )
+    outcome = await grading.grade(source, job, _Warnings())
+    result = GradeResult(outcome.verdicts)
+    result.estimate, result.gates, result.waiting = outcome.estimate, outcome.gates, outcome.waiting
+    return result
+
+
+def _listed(given: Any) -> list[Any]:
+    return [given] if isinstance(given, str | os.PathLike) else list(given or ())
+
+
+class _Warnings:
+    """A job's `Listener`. Python hears only of what costs money."""
+
+    def note(self, text: str) -> None:
+        pass
+
+    def warn(self, text: str) -> None:
+        warnings.warn(text, stacklevel=2)
+
+    @contextmanager
+    def judging(self, graded: object, meter: Meter) -> Iterator[Callable[[bool], None]]:
         try:
-            await finish_folder(folder, loaded, concurrency)
+            yield lambda failed: None
         except CostLimitError as error:
-            warnings.warn(str(error), stacklevel=2)
-        if report:
-            write_report(folder, folder.path / REPORT)
-        return list(folder.verdicts())
-
-
-async def _grade_in_memory(
-    runs: list[Trajectory], judge: Judge, concurrency: int, reference: bool
-) -> list[Verdict]:
-    verdicts = [Verdict.unscored(NOT_REACHED).about(run, judge.name) for run in runs]
-    try:
-        await judge_all(
-            enumerate(runs),
-            judge,
-            verdicts.__setitem__,
-            concurrency=concurrency,
-            reference=reference,
-        )
-    except CostLimitError as error:
-        warnings.warn(str(error), stacklevel=3)
-    return verdicts
+            self.warn(str(error))
 
 
 def score(

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from misstep.grading.executors.batch import unconfirmed
+from misstep.grading.executors.batch import remote
 from tests.batches.services import Services
 from tests.batches.support import BOTH, by_batch, is_waiting, judging, to_the_end, write_runs
 from tests.support import COMMAND
@@ -14,7 +14,7 @@ BAD_GATEWAY = 502, {"error": {"message": "Bad gateway"}}
 
 @pytest.fixture(autouse=True)
 def _no_waiting(monkeypatch):
-    monkeypatch.setattr(unconfirmed, "seconds_to_appear", lambda _: 0)
+    monkeypatch.setattr(remote, "seconds_to_appear", lambda _: 0)
 
 
 def add_strangers(services, judge, count, size):
@@ -83,7 +83,7 @@ def test_a_batch_that_is_listed_late_and_in_few_words_is_not_sent_again(judge, m
         services.left_out = {"request_counts", "input_file_id", "has_more"}
         late = services.batches.pop()
         monkeypatch.setattr(
-            unconfirmed, "seconds_to_appear", lambda _: services.batches.append(late) or 0
+            remote, "seconds_to_appear", lambda _: services.batches.append(late) or 0
         )
         assert by_batch(judge, services).returncode == 0
     assert len(services.batches) == 1

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from misstep.grading.executors.batch.services.anthropic import AnthropicBatches
-from misstep.grading.executors.batch.services.openai import OpenAIBatches
+from misstep.grading.executors.batch.services import AnthropicBatches, OpenAIBatches
 from tests.batches.services import EXPIRED, LOST, Services
 from tests.batches.support import (
     BOTH,

@@ -4,7 +4,7 @@ import sys
 
 from ray.cluster_utils import Cluster
 
-from misstep.grading.executors.ray.connection import kept_to_this_machine
+from misstep.grading.executors.ray.cluster import kept_to_this_machine
 
 
 def main():

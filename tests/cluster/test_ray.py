@@ -178,3 +178,14 @@ def test_a_wrong_address_is_refused_at_once():
     causes = ("something else answers there", "takes local, auto, or", "needs --ray")
     for done, cause in zip(answers, causes, strict=True):
         assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
+
+
+def test_python_sends_its_own_function_to_a_cluster(ray_env):
+    script = """import os, misstep
+here = os.getpid()
+judge = lambda run: {1: 1 if os.getpid() == here else -1}
+print([each.first_error for each in misstep.grade(misstep.read("log.jsonl"), judge, ray="local")])
+"""
+    write_log(3)
+    done = subprocess.check_output([sys.executable, "-c", script], env=os.environ | ray_env)
+    assert done.split(b"\n")[-2] == b"[1, 1, 1]"

@@ -1,4 +1,5 @@
 import asyncio
+import json
 import re
 import threading
 from pathlib import Path
@@ -6,7 +7,11 @@ from pathlib import Path
 import pytest
 
 import misstep
-from tests.support import ROOT, call, cli, read_jsonl, result, say, user
+from scripts.command_reference import commands
+from tests.batches.services import Services
+from tests.batches.support import judging
+from tests.loopback import Loopback
+from tests.support import ROOT, call, cli, read_jsonl, result, say, user, write_jsonl
 
 RUN = [user("Hi"), call("look"), result("ok"), say("Done")]
 
@@ -141,3 +146,71 @@ def test_the_custom_judge_in_the_manual_runs_as_shown():
     (verdict,) = read_jsonl("misstep-run/verdicts.jsonl")
     assert verdict["first_error"] == 0
     assert verdict["steps"]["0"]["reason"]
+
+
+def test_every_flag_of_the_command_is_a_keyword():
+    flags = [
+        each for each in commands()["misstep grade"].params if each.param_type_name == "option"
+    ]
+    assert len(flags) > 30
+    given = {"out": "run", "votes": 1, "deadline": 600}
+    keywords = {each.name: given.get(each.name, each.default) for each in flags}
+    assert [verdict.status for verdict in misstep.grade([RUN], **keywords)] == ["done"]
+    with pytest.raises(TypeError, match="dryrun"):
+        misstep.grade([RUN], dryrun=True)
+
+
+@pytest.mark.parametrize("out", [None, "run"])
+def test_gates_and_reports_count_what_read_skipped_and_a_failed_gate_does_not_raise(out):
+    Path("log.jsonl").write_text(json.dumps({"messages": RUN}) + "\noops\n")
+    flags = {"fail_on": ["error", "error-rate=50%"], "junit": "j.xml", "markdown": Path("s.md")}
+    with pytest.warns(UserWarning, match="skipped log.jsonl:2"):
+        graded = misstep.grade(misstep.read("log.jsonl"), all_good, out=out, **flags)
+    assert (isinstance(graded, list), len(graded), graded.estimate) == (True, 1, None)
+    assert [gate[:2] for gate in graded.gates] == [("error", False), ("error-rate=50%", True)]
+    assert "1 unscored or skipped" in graded.gates[0].reason
+    assert 'tests="2" failures="0" errors="1"' in Path("j.xml").read_text()
+    assert "1 record skipped" in Path("s.md").read_text()
+
+
+def test_a_run_in_memory_may_hold_what_is_not_json():
+    thing, seen = object(), []
+    messages = [misstep.Message("assistant", "Hello")]
+    run = misstep.Trajectory(messages=messages, meta={"a": thing}, reference={"a": thing})
+    judge = lambda run: seen.append(run.reference) or all_good(run)  # noqa: E731
+    graded = misstep.grade([run], judge, reference=True, mask=False, fail_on="error")
+    assert (seen, graded.gates[0].passed) == ([{"a": thing}], True)
+
+
+def test_a_dry_run_gives_an_estimate_and_writes_nothing():
+    with Loopback() as server:
+        flags = {"base_url": server.url, "price": (1, 2), "out": "run", "dry_run": True}
+        graded = misstep.grade([RUN] * 2, "openai:m", **flags)
+    runs, calls, _, tokens_in, tokens_out, cost = graded.estimate
+    assert (graded, runs, calls, server.requests, Path("run").exists()) == ([], 2, 2, [], False)
+    assert cost == pytest.approx((tokens_in + 2 * tokens_out) / 1e6)
+    assert misstep.grade([RUN], dry_run=True).estimate.cost == 0
+    assert misstep.grade([RUN], all_good, dry_run=True).estimate.cost is None
+
+
+@pytest.mark.parametrize("out", [None, "run"])
+def test_requests_and_replies_can_go_by_file(out):
+    waiting = misstep.grade([RUN], "openai:m", out=out, write_requests="requests.jsonl")
+    assert (waiting.waiting, waiting[0].status) == (1, "unscored")
+    [request] = read_jsonl("requests.jsonl")
+    message = {"content": '{"step_labels": {"1": 1, "3": -1}, "final_label": -1}'}
+    body = {"choices": [{"message": message, "finish_reason": "stop"}]}
+    reply = {"custom_id": request["custom_id"], "response": {"status_code": 200, "body": body}}
+    done = misstep.grade([RUN], "openai:m", out=out, read_replies=write_jsonl("in.jsonl", [reply]))
+    assert (done.waiting, done[0].first_error) == (0, 3)
+
+
+def test_a_batch_is_sent_and_collected_and_needs_a_folder():
+    with Services(judging) as services:
+        flags = {"base_url": services.url, "batch": True}
+        with pytest.raises(misstep.MisstepError, match="give `out`"):
+            misstep.grade([RUN], "openai:m", **flags)
+        assert misstep.grade([RUN], "openai:m", out="run", **flags).waiting == 1
+        services.end()
+        done = misstep.grade([RUN], "openai:m", out="run", **flags)
+    assert (done.waiting, done[0].status) == (0, "done")

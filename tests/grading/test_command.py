@@ -111,7 +111,7 @@ def test_half_a_surrogate_pair_reaches_every_output():
 def test_the_folder_records_its_settings():
     grade(["fine", "unreadable"], "--read-tool", "peek_*", "--reference")
     settings = json.loads(Path("misstep-run/run.json").read_text())
-    assert (settings["format"], settings["judge"]) == (1, "words.py:judge")
+    assert (settings["format"], settings["judge"]) == (2, "words.py:judge")
     assert (settings["options"], settings["reference"]) == ({"read_tools": ["peek_*"]}, True)
     assert settings["skipped"][0][0] == "log.jsonl:2"
 

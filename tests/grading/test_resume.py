@@ -219,3 +219,36 @@ def test_a_store_from_a_newer_release_is_refused():
     done = cli("grade", "log.jsonl", "--out", "run")
     assert done.returncode == 2
     assert "format 2" in done.stderr
+
+
+def test_only_a_change_in_what_is_sent_is_paid_for(monkeypatch):
+    secret = user("task-0 https://bot:tulip-Kettle-42@shop.example/x")
+    write_jsonl("log.jsonl", [{"messages": [secret, say("Done")]}])
+    rubric = "{{ transcript }}{% if is_partial %}A part.{% endif %}"
+    with Loopback(GOOD) as server:
+
+        def calls_with(text, *flags):
+            Path("rubric.jinja").write_text(text)
+            done = cli(*arguments(server, "--no-cache", "--rubric", "rubric.jinja", *flags))
+            return len(server.requests), "1 stored verdict is outdated" in done.stderr
+
+        assert calls_with(rubric) == (1, False)
+        assert calls_with(rubric + "{# A comment. #}", "--mask", "absent") == (1, False)
+        # Another machine's masks differ, and stand for the same secrets.
+        monkeypatch.setenv("MISSTEP_CACHE_DIR", "elsewhere")
+        assert calls_with(rubric) == (1, False)
+        assert calls_with(rubric, "--mask", "Done") == (2, True)
+        assert calls_with(rubric.replace("A part", "Some")) == (3, True)
+
+
+def test_ctrl_c_is_heard_while_the_input_is_awaited():
+    command = [*COMMAND, "grade", "-", "--out", "run"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        try:
+            # More than a pipe holds, so the command is reading by the time that it is all taken.
+            process.stdin.write(b" " * 2**21)
+            process.stdin.flush()
+            process.send_signal(signal.SIGINT)
+            assert process.wait(60) == 130
+        finally:
+            process.kill()

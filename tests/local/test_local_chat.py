@@ -10,7 +10,7 @@ import pytest
 import misstep
 from misstep.core.errors import FatalServiceError, UnscoredError
 from misstep.judges.base import JudgeOptions
-from misstep.judges.llm.client import chat_client
+from misstep.judges.chat import chat_client
 from misstep.models.chat import BadReplyError, ChatRequest, ContextOverflowError, Settings, Turn
 from misstep.models.local import Checkpoint
 from misstep.models.local_chat import Generator

@@ -13,10 +13,10 @@ def graded():
 
 def test_newer_run_settings_are_not_called_damaged():
     graded()
-    Path("run/run.json").write_text(json.dumps({"format": 2, "judge": {"name": "builtin"}}))
+    Path("run/run.json").write_text(json.dumps({"format": 99, "judge": {"name": "builtin"}}))
     done = cli("panel", "fit", "run", "--out", "panel.json")
     assert done.returncode == 2
-    assert "format 2" in done.stderr
+    assert "format 99" in done.stderr
 
 
 def test_calling_a_panel_imports_no_fitting_library():

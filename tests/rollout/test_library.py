@@ -32,11 +32,14 @@ def test_too_little_and_too_much_both_fail(task):
     assert not desk.check(told)
 
 
-def test_a_folder_that_a_release_wrote_is_resumed():
+@pytest.mark.parametrize(
+    ("sample", "flags"), [("released", ()), ("released_with_judge", ("--guard", "--candidates", 2))]
+)
+def test_a_folder_that_a_release_wrote_is_resumed(sample, flags):
     """Its keys hold digests of `desk.py` and `agent.py`, so any edit to those sets it aside."""
-    shutil.copytree(Path(__file__).with_name("released"), "out")
+    shutil.copytree(Path(__file__).with_name(sample), "out")
     [stored] = rollouts()
     model = "misstep.rollout.library.agent:act"
-    done = roll(None, "--task", "waive", environment="library", model=model)
+    done = roll(None, "--task", "waive", *flags, environment="library", model=model)
     assert "1 of 1 rollouts are already in out" in done.stderr
     assert rollouts() == [stored]

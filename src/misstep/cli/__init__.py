@@ -25,8 +25,7 @@ from misstep.cli import (
     train,
 )
 from misstep.cli.config import configure
-from misstep.cli.output import Exit, explain, log_warnings, tell
-from misstep.cli.pipes import check_stdout, outlive_readers
+from misstep.cli.output import Exit, check_stdout, explain, log_warnings, outlive_readers, tell
 from misstep.core.errors import MisstepError
 
 app = typer.Typer(
@@ -37,6 +36,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 app.command()(grade.grade)
+app.command()(grade.report)
 app.command()(convert.convert)
 app.command()(review.review)
 app.command()(labels.agree)

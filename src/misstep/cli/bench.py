@@ -1,17 +1,16 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from misstep.cli import flags
-from misstep.cli.batching import BATCH_SERVICE, Batching
-from misstep.cli.output import Exit, spare_inputs, tell
+from misstep.cli.output import Exit, tell
 from misstep.core.errors import MisstepError
 from misstep.judges.base import DEFAULT_CONCURRENCY, JudgeOptions
 
 
-@flags.with_flags(outputs=flags.SCORE_OUTPUTS, options=flags.JUDGE_OPTIONS, batching=BATCH_SERVICE)
+@flags.with_flags(outputs=flags.SCORE_OUTPUTS, options=flags.JUDGE_OPTIONS, executor=flags.BATCH)
 def bench(
     name: Annotated[str, Argument(metavar="NAME", help="agentprocessbench or processbench.")],
     *,
@@ -43,7 +42,7 @@ def bench(
     max_cost: flags.MaxCost = None,
     outputs: flags.ScoreOutputs,
     options: JudgeOptions,
-    batching: Batching,
+    executor: dict[str, Any],
 ) -> None:
     """Measure a judge on a public benchmark: get the data, judge and score.
 
@@ -51,65 +50,46 @@ def bench(
     Exit status: 0 done, 2 unusable input or service, 3 some records were skipped or left unscored.
     """
     from misstep.cli.evaluation import show_scorecard
-    from misstep.cli.judging import load_folder, print_estimate, warn_of_idle_flags
-    from misstep.evaluation.bench import (
-        SCORES,
-        check_scoring,
-        score_bench,
-        with_defaults,
-        write_predictions,
-        write_scores,
-    )
+    from misstep.cli.grade import Terminal, exit_unless_judged
+    from misstep.core.concurrency import run_blocking
+    from misstep.core.files import spare_inputs
+    from misstep.evaluation.bench import SCORES, Bench
     from misstep.evaluation.cases import load_cases
-    from misstep.evaluation.inputs import ScoreOptions
-    from misstep.evaluation.setting import describe
     from misstep.evaluation.suites import suite_named
-    from misstep.grading.folder import REPORT, VERDICTS, RunFolder
-    from misstep.grading.report.html import ReportDraft, write_report
-    from misstep.grading.settings import RunSettings
-    from misstep.models.meter import Meter
+    from misstep.grading.folder import REPORT
+    from misstep.grading.job import Job, grade
+    from misstep.grading.settings import VERDICTS
 
     if dry_run and outputs.json:
         raise MisstepError("--dry-run makes no scores, so it has no --json: give one of the two")
     suite = suite_named(name)
-    options = with_defaults(options, suite, judge)
-    scoring = ScoreOptions(threshold=options.threshold, tune_on=tune_on, seed=seed)
-    meter = Meter(max_cost)
-    loaded = batching.load_judge(judge, options, meter)
-    warn_of_idle_flags(judge, options)
+    out = out or Path(f"misstep-run-{suite.name}")
     cases = load_cases(suite, data, subsets=subset or (), limit=limit, seed=seed, tell=tell)
     for skipped in cases.skipped:
         tell(f"skipped {skipped}")
     spare_inputs(cases.inputs, outputs)
-    check_scoring(cases, scoring)
-    reference = bool(suite.official_reference) and not blind
-    if dry_run:
-        print_estimate(cases.runs, loaded, meter, reference)
-        raise typer.Exit(Exit.INCOMPLETE if cases.skipped else Exit.DONE)
-
-    out = out or Path(f"misstep-run-{suite.name}")
-    inputs = list(map(str, cases.inputs))
-    settings = RunSettings.of(
-        loaded, options, reference=reference, inputs=inputs, skipped=cases.skipped
+    bench = Bench(suite, cases, judge, options, blind=blind, tune_on=tune_on, seed=seed)
+    job = Job(
+        judge=judge,
+        options=bench.options,
+        out=out,
+        reference=bench.reference,
+        concurrency=concurrency,
+        max_cost=max_cost,
+        fresh=fresh,
+        dry_run=dry_run,
+        report=report,
+        stale=[out / SCORES],
+        **executor,
     )
-    setting = describe(suite, cases, judge, options, blind=blind, tune_on=tune_on)
-    with RunFolder.locked(out, options.mask) as folder:
-        batching.check_folder(out)
-        if report:
-            folder.expect(ReportDraft)
-        load_folder(folder, cases.runs, settings, fresh=fresh)
-        (out / SCORES).unlink(missing_ok=True)
-        batching.judge_folder(folder, loaded, meter, concurrency, fresh=fresh, as_json=outputs.json)
-        if report:
-            write_report(folder, out / REPORT)
-        scored = score_bench(cases, folder.verdicts(), setting, scoring)
-        write_scores(scored, out)
-        total, done = folder.counts()
+    outcome = run_blocking(grade(bench.input, job, Terminal()))
+    exit_unless_judged(outcome, job, len(cases.skipped), outputs.json)
+    scored = bench.score(outcome.verdicts, out)
     show_scorecard(scored, outputs, options.mask)
     tell(f"Wrote {', '.join([VERDICTS, SCORES, *[REPORT] * report])} in {out}")
     if predictions:
-        write_predictions(scored, suite, predictions)
+        bench.write_predictions(scored, predictions)
         tell(f"Wrote the predictions in {predictions}")
-    if done < total:
-        tell(f"unscored: {total - done:,} of {total:,} records; {out / VERDICTS} says why")
-    raise typer.Exit(Exit.INCOMPLETE if cases.skipped or done < total else Exit.DONE)
+    if unscored := outcome.summary.unscored:
+        tell(f"unscored: {unscored:,} of {len(cases.runs):,} records; {out / VERDICTS} says why")
+    raise typer.Exit(Exit.INCOMPLETE if cases.skipped or unscored else Exit.DONE)

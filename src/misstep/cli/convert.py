@@ -4,8 +4,7 @@ from typing import Annotated
 import typer
 
 from misstep.cli.flags import InputFormat, Inputs
-from misstep.cli.output import Exit
-from misstep.cli.pipes import is_stdout_read
+from misstep.cli.output import Exit, is_stdout_read
 
 OutputFormat = Annotated[str, typer.Option(metavar="NAME", help="canonical, atif or openai-chat.")]
 

@@ -8,9 +8,10 @@ import typer
 from typer import Argument, Option
 
 from misstep.cli import flags
-from misstep.cli.output import Exit, print_json, save, spare_inputs, tell
+from misstep.cli.output import Exit, print_json, save, tell
 from misstep.core import jsonio
 from misstep.core.errors import MisstepError
+from misstep.core.files import spare_inputs
 
 if TYPE_CHECKING:
     from misstep.evaluation.scoring import Scored

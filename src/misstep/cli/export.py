@@ -6,7 +6,8 @@ import typer
 from typer import Argument, Option
 
 from misstep.cli import flags
-from misstep.cli.output import Exit, print_json, spare_inputs, tell
+from misstep.cli.output import Exit, print_json, tell
+from misstep.core.files import spare_inputs
 
 
 class Kind(StrEnum):

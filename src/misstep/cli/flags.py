@@ -40,6 +40,7 @@ Fresh = Annotated[bool, Option("--fresh", help="Do again what the folder already
 Report = Annotated[bool, Option(help="Write report.html.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
 Markdown = Annotated[Path | None, Option(metavar="FILE", help="Also write a Markdown summary.")]
+Junit = Annotated[Path | None, Option(metavar="FILE", help="Also write JUnit XML.")]
 Seed = Annotated[int, Option(min=0, metavar="N", help="For all that is random.")]
 _LABELS = Option(
     metavar="PATH", help="Labels alone, whole labelled runs, or a review folder. Repeatable."
@@ -200,6 +201,42 @@ _SCORE_OUTPUT_FLAGS = {
 }
 
 
+_BATCH_FLAG = {
+    "batch": Annotated[
+        bool | None,
+        Option(
+            "--batch/--no-batch",
+            help="Use the service's batches, at half price. Run again to collect.",
+        ),
+    ]
+}
+_REQUEST_FILE_FLAGS = {
+    "write_requests": Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Call nothing: write the requests in OpenAI's batch form."),
+    ],
+    "read_replies": Annotated[
+        list[Path] | None,
+        Option(
+            metavar="FILE", help="Call nothing: take replies from a batch's output. Repeatable."
+        ),
+    ],
+}
+_RAY_FLAGS = {
+    "ray": Annotated[
+        str | None,
+        Option(
+            metavar="ADDRESS",
+            help="Spread the work over a Ray cluster: HOST:PORT, auto, or local to start one.",
+        ),
+    ],
+    "ray_workers": Annotated[
+        int | None,
+        Option(min=1, metavar="N", help="Each loads the model once.  [default: as many as fit]"),
+    ],
+}
+
+
 class FlagGroup(NamedTuple):
     flags: dict[str, Any]
     build: Callable[..., Any]
@@ -210,6 +247,9 @@ JUDGE_OPTIONS = FlagGroup(_JUDGE_FLAGS, _judge_options)
 BASE_MODEL_OPTIONS = FlagGroup(_BASE_MODEL_FLAGS, _model_options)
 MASKING = FlagGroup(_MASK_FLAGS, masking_from)
 SCORE_OUTPUTS = FlagGroup(_SCORE_OUTPUT_FLAGS, ScoreOutputs)
+BATCH = FlagGroup(_BATCH_FLAG, dict)
+RAY = FlagGroup(_RAY_FLAGS, dict)
+EXECUTOR = FlagGroup(_BATCH_FLAG | _REQUEST_FILE_FLAGS | _RAY_FLAGS, dict)
 
 Command = Callable[..., None]
 

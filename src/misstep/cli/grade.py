@@ -1,21 +1,24 @@
+"""`misstep grade` and `misstep report`."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from misstep.cli import flags
-from misstep.cli.batching import BATCH_OPTIONS, Batching
-from misstep.cli.output import Exit, spare_inputs, tell
-from misstep.cli.ray_flags import RAY_OPTIONS
-from misstep.core.errors import MisstepError
+from misstep.cli.output import Exit, print_json, tell
 from misstep.judges.base import DEFAULT_CONCURRENCY, JudgeOptions
 
 if TYPE_CHECKING:
-    from misstep.grading.executors.ray.spread import Cluster
+    from misstep.grading.job import Job, Outcome
+    from misstep.metrics.summary import Summary
+    from misstep.models.meter import Meter
 
 
-@flags.with_flags(options=flags.JUDGE_OPTIONS, batching=BATCH_OPTIONS, cluster=RAY_OPTIONS)
+@flags.with_flags(options=flags.JUDGE_OPTIONS, executor=flags.EXECUTOR)
 def grade(
     inputs: flags.Inputs,
     *,
@@ -34,15 +37,14 @@ def grade(
         ),
     ] = None,
     report: flags.Report = True,
-    junit: Annotated[Path | None, Option(metavar="FILE", help="Also write JUnit XML.")] = None,
+    junit: flags.Junit = None,
     markdown: flags.Markdown = None,
     concurrency: flags.Concurrency = DEFAULT_CONCURRENCY,
     fresh: flags.Fresh = False,
     dry_run: flags.DryRun = False,
     max_cost: flags.MaxCost = None,
     options: JudgeOptions,
-    batching: Batching,
-    cluster: "Cluster",
+    executor: dict[str, Any],
 ) -> None:
     """Label every step of every run, and write a report.
 
@@ -50,66 +52,108 @@ def grade(
     Exit status: 0 done, 1 a gate failed, 2 unusable input or service, 3 some records were skipped
     or left unscored, or are waiting for a batch.
     """
-    from rich.console import Console
-
-    from misstep.cli.judging import load_folder, print_estimate, warn_of_idle_flags
     from misstep.cli.reading import announced, open_inputs
-    from misstep.grading.folder import REPORT, VERDICTS, RunFolder
-    from misstep.grading.gates import parse_gate
-    from misstep.grading.report.html import ReportDraft, write_report
-    from misstep.grading.report.summaries import print_summary, write_junit, write_markdown
-    from misstep.grading.settings import RunSettings
-    from misstep.models.meter import Meter
+    from misstep.core.concurrency import run_blocking
+    from misstep.grading.job import Input, Job, grade
+    from misstep.grading.settings import VERDICTS
 
-    if batching.is_on and cluster.address:
-        raise MisstepError(
-            "a batch does the model's work, so --ray has none to spread: leave it out"
-        )
-    spare_inputs([*inputs, *batching.read_replies], [junit, markdown, batching.write_requests])
-    gates = [parse_gate(text) for text in fail_on or ()]
     reading = open_inputs(inputs, format)
-    meter = Meter(max_cost)
-    loaded = batching.load_judge(judge, options, meter)
-    warn_of_idle_flags(judge, options)
-    if dry_run:
-        print_estimate(announced(reading), loaded, meter, reference)
-        raise typer.Exit(Exit.INCOMPLETE if reading.skipped else Exit.DONE)
-
-    settings = RunSettings.of(
-        loaded,
-        options,
+    source = Input(announced(reading), inputs, format, reading.skipped, reading.is_on_disk)
+    job = Job(
+        judge=judge,
+        options=options,
+        out=out,
         reference=reference,
-        inputs=inputs,
-        input_format=format,
-        skipped=reading.skipped,
+        concurrency=concurrency,
+        max_cost=max_cost,
+        fresh=fresh,
+        dry_run=dry_run,
+        fail_on=fail_on or (),
+        report=report,
+        junit=junit,
+        markdown=markdown,
+        **executor,
     )
-    outputs = [
-        ("Report", out / REPORT if report else None, write_report),
-        ("JUnit", junit, write_junit),
-        ("Markdown", markdown, write_markdown),
-    ]
-    with RunFolder.locked(out, options.mask) as folder, cluster.joined():
-        batching.check_folder(out)
-        if report:
-            folder.expect(ReportDraft)
-        load_folder(folder, announced(reading), settings, fresh=fresh, overlap=reading.is_on_disk)
-        spread = cluster.judge(loaded, options, meter, concurrency)
-        batching.judge_folder(folder, spread, meter, concurrency, fresh=fresh)
-        summary = folder.summary()
-        written = [f"Verdicts: {out / VERDICTS}"]
-        for title, path, write in outputs:
-            if path:
-                write(folder, path)
-                written.append(f"{title}: {path}")
-    print_summary(summary, loaded.name, Console())
-    print("", *written, sep="\n")
-
+    outcome = run_blocking(grade(source, job, Terminal(), collect=False))
     skipped = len(reading.skipped)
+    exit_unless_judged(outcome, job, skipped)
+    _print(outcome.summary, outcome.judge.name, {"Verdicts": out / VERDICTS} | outcome.written)
     if skipped:
         tell(f"records skipped as unreadable: {skipped:,}")
-    breaches = {gate.name: why for gate in gates if (why := gate.breach(summary, skipped))}
-    for name, why in breaches.items():
-        tell(f"gate {name} failed: {why}")
-    if breaches:
+    failed = [gate for gate in dict.fromkeys(outcome.gates) if not gate.passed]
+    for gate in failed:
+        tell(f"gate {gate.name} failed: {gate.reason}")
+    if failed:
         raise typer.Exit(Exit.GATE_FAILED)
-    raise typer.Exit(Exit.INCOMPLETE if skipped or summary.unscored else Exit.DONE)
+    raise typer.Exit(Exit.INCOMPLETE if skipped or outcome.summary.unscored else Exit.DONE)
+
+
+@flags.with_flags(masking=flags.MASKING)
+def report(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A run folder.")],
+    *,
+    junit: flags.Junit = None,
+    markdown: flags.Markdown = None,
+    masking: bool | tuple[str, ...],
+) -> None:
+    """Write a run folder's report again, from what it stores. No judge is called."""
+    from misstep.grading.folder import PROBE_SETTINGS
+    from misstep.grading.job import report_again
+
+    if (folder / PROBE_SETTINGS).exists() and not (junit or markdown):
+        from misstep.probes.folder import report_again as probe_report_again
+
+        print(f"Report: {probe_report_again(folder)}")
+    else:
+        _print(*report_again(folder, masking, junit, markdown))
+
+
+class Terminal:
+    """A job's `Listener`, on standard error."""
+
+    def note(self, text: str) -> None:
+        tell(text)
+
+    def warn(self, text: str) -> None:
+        tell(f"note: {text}")
+
+    @contextmanager
+    def judging(self, graded: Any, meter: "Meter") -> Iterator[Callable[[bool], None]]:
+        from misstep.cli.progress import watched
+
+        with watched(graded, meter, "verdicts", lambda: graded.is_loaded) as advance:
+            yield advance
+
+
+def exit_unless_judged(outcome: "Outcome", job: "Job", skipped: int, as_json: bool = False) -> None:
+    """Ends a command that only estimated, or whose replies are still to come."""
+    from misstep.cli.progress import usage_text
+
+    if estimate := outcome.estimate:
+        traits, runs = outcome.judge.traits, f"{estimate.runs:,} runs"
+        if traits.calls_service or traits.holds_weights:
+            print(f"Estimate for {runs}: {usage_text(estimate)}.")
+            print("A model's thinking, and any reply that must be asked for again, cost more.")
+        elif traits.costs_money is None:
+            print(f"{runs}. The cost of your own judge is unknown.")
+        else:
+            name = outcome.judge.name
+            print(f"{runs}. The judge {name} calls no model service, so it costs nothing.")
+        raise typer.Exit(Exit.INCOMPLETE if skipped else Exit.DONE)
+    if waiting := outcome.waiting:
+        how = "Run the same command later" if job.batch else "Give --read-replies FILE"
+        if as_json:
+            print_json({"waiting": waiting})
+        else:
+            print(f"Waiting: {waiting:,} of {outcome.summary.runs:,} runs. {how} to go on.")
+        has_only_written = job.write_requests and not job.read_replies
+        raise typer.Exit(Exit.DONE if has_only_written else Exit.INCOMPLETE)
+
+
+def _print(summary: "Summary", judge: str, written: dict[str, Path]) -> None:
+    from rich.console import Console
+
+    from misstep.grading.report.summaries import print_summary
+
+    print_summary(summary, judge, Console())
+    print("", *(f"{title}: {path}" for title, path in written.items()), sep="\n")

@@ -61,7 +61,6 @@ def replay(
     """
     import asyncio
 
-    from misstep.cli.judging import warn_of_idle_flags
     from misstep.cli.progress import usage_text
     from misstep.cli.reading import Skips, announced, open_inputs
     from misstep.guard.judging import Judging, Settings
@@ -78,7 +77,8 @@ def replay(
         )
     settings = Settings(judge=judge, **given)
     replayed, stopped = Replay(Judging(settings, options, meter)), False
-    warn_of_idle_flags(given.get("irreversible_judge", judge), options)
+    if idle := options.idle_with(given.get("irreversible_judge", judge)):
+        tell(idle)
     try:
         asyncio.run(replayed.through(runs, concurrency))
     except CostLimitError as error:

@@ -8,8 +8,9 @@ import typer
 from typer import Argument, Option
 
 from misstep.cli import flags
-from misstep.cli.output import Exit, print_json, save, spare_inputs, tell
+from misstep.cli.output import Exit, print_json, save, tell
 from misstep.core import jsonio
+from misstep.core.files import spare_inputs
 
 app = typer.Typer(no_args_is_help=True, help="Move labels out of a review, or into one.")
 

@@ -1,16 +1,16 @@
 """Output and exit statuses, which mean the same in every command."""
 
 import errno
+import io
 import logging
 import os
 import re
 import sys
-from collections.abc import Iterable
 from enum import IntEnum
 from pathlib import Path
+from typing import Any, TextIO
 
 from misstep.core import jsonio
-from misstep.core.errors import MisstepError
 from misstep.core.files import NO_ROOM, replacing
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -46,14 +46,6 @@ def print_json(document: object) -> None:
     print(jsonio.pretty(document).decode(), end="")
 
 
-def spare_inputs(inputs: Iterable[str | Path], outputs: Iterable[object]) -> None:
-    """Refuse to write over a file that is being read."""
-    read = [path for path in map(Path, inputs) if path.is_file()]
-    for output in outputs:
-        if isinstance(output, Path) and output.is_file() and any(map(output.samefile, read)):
-            raise MisstepError(f"{output} is an input, and would be overwritten: name another file")
-
-
 def save(path: Path, content: bytes) -> None:
     with replacing(path) as file:
         file.write(content)
@@ -69,3 +61,48 @@ def log_warnings() -> None:
     logger = logging.getLogger("misstep")
     logger.handlers = [_Warnings(logging.WARNING)]
     logger.propagate = False
+
+
+class _Pipe(io.FileIO):
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        # Nothing follows a failure, or the output would have a hole in it.
+        if not self.failure:
+            try:
+                return super().write(data)
+            except OSError as error:
+                self.failure = error
+        return memoryview(data).nbytes
+
+
+def outlive_readers() -> None:
+    """Drop what nobody reads, so that a command still writes its files and exits as it should."""
+    sys.stdout, sys.stderr = _forgiving(sys.stdout), _forgiving(sys.stderr)
+
+
+def is_stdout_read() -> bool:
+    return not _stdout_failure()
+
+
+def check_stdout() -> None:
+    """Raises `OSError` if results were lost that somebody meant to keep."""
+    sys.stdout.flush()
+    if (failure := _stdout_failure()) and not isinstance(failure, ConnectionError):
+        raise OSError(failure.errno, failure.strerror, "standard output")
+
+
+def _stdout_failure() -> OSError | None:
+    return getattr(getattr(getattr(sys.stdout, "buffer", None), "raw", None), "failure", None)
+
+
+def _forgiving(stream: TextIO | None) -> TextIO:
+    # A log may hold text that the stream's encoding does not.
+    errors = "backslashreplace"
+    if stream is None:
+        return io.TextIOWrapper(io.BufferedWriter(_Pipe(os.devnull, "w")), "utf-8", errors)
+    if stream.isatty():
+        stream.reconfigure(errors=errors)  # type: ignore[attr-defined]
+        return stream
+    pipe = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))
+    return io.TextIOWrapper(pipe, stream.encoding, errors, line_buffering=True)

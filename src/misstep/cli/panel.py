@@ -8,9 +8,10 @@ import typer
 from typer import Argument, Option
 
 from misstep.cli import flags
-from misstep.cli.output import Exit, print_json, save, spare_inputs, tell
+from misstep.cli.output import Exit, print_json, save, tell
 from misstep.core import jsonio
 from misstep.core.errors import MisstepError
+from misstep.core.files import spare_inputs
 
 app = typer.Typer(no_args_is_help=True, help="Combine judges into a better, calibrated one.")
 
@@ -75,7 +76,8 @@ def apply(
 ) -> None:
     """Combine the recorded verdicts of a panel's members."""
     from misstep.cli.reading import Skips
-    from misstep.grading.folder import VERDICTS, write_loose_verdicts
+    from misstep.grading.folder import write_loose_verdicts
+    from misstep.grading.settings import VERDICTS
     from misstep.panels.panel import Panel, apply_panel, seen_in_training
     from misstep.readers.predictions import read_judges
 
@@ -114,7 +116,8 @@ def evaluate(
 ) -> None:
     """Measure a panel on tasks that it was not fitted on."""
     from misstep.cli.reading import open_recorded
-    from misstep.grading.folder import VERDICTS, write_loose_verdicts
+    from misstep.grading.folder import write_loose_verdicts
+    from misstep.grading.settings import VERDICTS
     from misstep.pages.plots import write_page
     from misstep.pages.tables import print_tables
     from misstep.panels.evaluation import Evaluator, evaluation_plots, evaluation_tables

@@ -1,5 +1,5 @@
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -8,12 +8,11 @@ import typer
 from typer import Argument, Option
 
 from misstep.cli import flags
-from misstep.cli.output import Exit, print_json, spare_inputs, tell
-from misstep.cli.ray_flags import RAY_OPTIONS
+from misstep.cli.output import Exit, print_json, tell
+from misstep.core.files import spare_inputs
 from misstep.judges.base import DEFAULT_CONCURRENCY, JudgeOptions
 
 if TYPE_CHECKING:
-    from misstep.grading.executors.ray.spread import Cluster
     from misstep.models.meter import Meter
     from misstep.probes.folder import ProbeFolder
 
@@ -40,7 +39,7 @@ class Mode(StrEnum):
 
 
 @app.command()
-@flags.with_flags(options=flags.BASE_MODEL_OPTIONS, cluster=RAY_OPTIONS)
+@flags.with_flags(options=flags.BASE_MODEL_OPTIONS, ray=flags.RAY)
 def run(
     *,
     model: Annotated[
@@ -71,7 +70,7 @@ def run(
     fresh: flags.Fresh = False,
     max_cost: flags.MaxCost = None,
     options: dict[str, Any],
-    cluster: "Cluster",
+    ray: dict[str, Any],
 ) -> None:
     """Ask a base model APTBench's questions, or those of a built set.
 
@@ -79,10 +78,12 @@ def run(
     Exit status: 0 done, 2 unusable input or service, 3 some questions failed or were skipped.
     """
     from misstep.cli.reading import Skips
+    from misstep.grading.executors.ray.cluster import Cluster
     from misstep.grading.folder import REPORT
     from misstep.models.meter import Meter
     from misstep.pages.tables import print_tables
     from misstep.probes.completion import load_completer
+    from misstep.probes.completion.on_ray import RayCompleter
     from misstep.probes.folder import OUTPUTS, ProbeFolder, in_training_order
     from misstep.probes.loading import load_questions
     from misstep.probes.report import probe_notes, probe_tables
@@ -96,9 +97,12 @@ def run(
         data, task or (), on_skip=Skips(), long_context=long_context, accepted_only=accepted_only
     )
     suite = Suite(questions, mode.value, limit)
-    with ProbeFolder.locked(out, suite, checkpoints, options) as folder, cluster.joined():
-        for checkpoint, completer in zip(checkpoints, models, strict=True):
-            asked = cluster.completer(completer, checkpoint.spec, options, meter, concurrency)
+    cluster = Cluster.named(**ray)
+    joined = cluster.joined() if cluster else nullcontext()
+    with ProbeFolder.locked(out, suite, checkpoints, options) as folder, joined:
+        for checkpoint, asked in zip(checkpoints, models, strict=True):
+            if cluster:
+                asked = RayCompleter(asked, checkpoint.spec, options, meter, cluster, concurrency)
             progress = _progress(folder, checkpoint.spec, meter)
             folder.probe(
                 checkpoint, asked, progress, concurrency=concurrency, fresh=fresh, report=report

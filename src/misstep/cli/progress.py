@@ -1,10 +1,11 @@
 """Progress on standard error: a bar on a terminal, and an occasional line in a log."""
 
 import time
+from asyncio import CancelledError
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import typer
 from rich.console import Console
@@ -14,16 +15,19 @@ from misstep.cli.output import Exit, tell
 from misstep.core.errors import CostLimitError, FatalServiceError
 from misstep.models.meter import Meter
 
+if TYPE_CHECKING:
+    from misstep.grading.job import Estimate
+
 _SECONDS_BETWEEN_LINES = 15
 
 
-def cost_text(meter: Meter) -> str:
+def cost_text(meter: "Meter | Estimate") -> str:
     if meter.cost is None:
         return "cost unknown"
     return f"${meter.cost:.4f}" if 0 < meter.cost < 1 else f"${meter.cost:,.2f}"
 
 
-def usage_text(meter: Meter) -> str:
+def usage_text(meter: "Meter | Estimate") -> str:
     hint = " (give --price)" if meter.cost is None else ""
     return (
         f"{meter.calls:,} model calls and {meter.cached_calls:,} from the cache, "
@@ -50,13 +54,13 @@ def watched(
         return f"{share} {results} are kept in {folder.path}. Run again to finish."
 
     try:
-        with progress(folder, meter, is_loaded) as advance:
+        with _progress(folder, meter, is_loaded) as advance:
             yield advance
     except CostLimitError as error:
         tell(f"stopped: {error}\n{kept()}")
     except FatalServiceError as error:
         raise FatalServiceError(f"{error}\n{kept()}") from None
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, CancelledError):
         tell(f"Interrupted. {kept()}")
         raise typer.Exit(Exit.INTERRUPTED) from None
     finally:
@@ -65,7 +69,7 @@ def watched(
 
 
 @contextmanager
-def progress(
+def _progress(
     folder: Folder, meter: Meter, is_loaded: Callable[[], bool]
 ) -> Iterator[Callable[[bool], None]]:
     """Yields a function to call as each item ends, with whether it failed."""

@@ -10,8 +10,9 @@ from typer import Argument, Option
 
 from misstep.cli import flags
 from misstep.cli.config import is_from_file
-from misstep.cli.output import Exit, print_json, spare_inputs, tell
+from misstep.cli.output import Exit, print_json, tell
 from misstep.core.errors import MisstepError
+from misstep.core.files import spare_inputs
 from misstep.judges.base import DEFAULT_CONCURRENCY, JudgeOptions
 
 _MOST_CAUSES = 5

@@ -1,8 +1,10 @@
 """Work through a stream of items concurrently. It knows nothing of what an item is."""
 
 import asyncio
+import signal
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from threading import current_thread, main_thread
 from typing import Any, TypeVar
 
 from misstep.core.errors import CostLimitError, MisstepError
@@ -51,7 +53,25 @@ def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
         pass
     else:
         return _run_in_thread(coroutine)
-    return asyncio.run(coroutine)
+    return asyncio.run(_interruptible(coroutine))
+
+
+async def _interruptible(coroutine: Coroutine[Any, Any, T]) -> T:
+    """asyncio answers Ctrl-C at the next `await`, and reading a large input has none."""
+    task, cancel = asyncio.current_task(), signal.getsignal(signal.SIGINT)
+    if current_thread() is not main_thread() or not callable(cancel):
+        return await coroutine
+
+    def interrupt(*arguments: Any) -> None:
+        if asyncio.current_task() is task:
+            raise KeyboardInterrupt
+        cancel(*arguments)
+
+    signal.signal(signal.SIGINT, interrupt)
+    try:
+        return await coroutine
+    finally:
+        signal.signal(signal.SIGINT, cancel)
 
 
 def _run_in_thread(coroutine: Coroutine[Any, Any, T]) -> T:

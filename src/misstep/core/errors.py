@@ -18,11 +18,15 @@ class WindowTooSmallError(UnscoredError):
 
 
 class FatalServiceError(MisstepError):
-    """No later call can succeed (a bad key, spent credit), so the run stops at once."""
+    """No later call can succeed (a bad key, spent credit), so the job stops at once."""
 
 
 class CostLimitError(MisstepError):
     """The next call could pass the cost limit. Calls in flight finish, and no more start."""
+
+
+class DeferredError(MisstepError):
+    """A batch's reply is not in yet. That is no failure, so nothing may be decided without it."""
 
 
 def check_above_zero(**flags: float | None) -> None:

@@ -4,7 +4,7 @@ import errno
 import glob
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -12,12 +12,22 @@ from uuid import uuid4
 
 from platformdirs import user_cache_path
 
+from misstep.core.errors import MisstepError
+
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def cache_folder() -> Path:
     folder = os.environ.get("MISSTEP_CACHE_DIR") or user_cache_path("misstep")
     return Path(folder).expanduser().absolute()
+
+
+def spare_inputs(inputs: Iterable[str | Path], outputs: Iterable[object]) -> None:
+    """Refuse to write over a file that is being read."""
+    read = [path for path in map(Path, inputs) if path.is_file()]
+    for output in outputs:
+        if isinstance(output, Path) and output.is_file() and any(map(output.samefile, read)):
+            raise MisstepError(f"{output} is an input, and would be overwritten: name another file")
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 import msgspec
@@ -55,6 +56,10 @@ def pretty(value: Any) -> bytes:
 def digest(value: Any) -> str:
     """A fingerprint of a value's content that ignores the order of keys."""
     return hashlib.sha256(dumps(value, order="sorted")).hexdigest()
+
+
+def file_digest(path: str | Path) -> str:
+    return hashlib.sha256(Path(path).read_bytes()).hexdigest()[:16]
 
 
 def printable(text: str) -> str:

@@ -9,7 +9,7 @@ from misstep.evaluation.cases import Cases
 from misstep.evaluation.published import SUBSETS
 from misstep.evaluation.suites import Suite
 from misstep.judges.base import JudgeOptions
-from misstep.judges.registry import is_chat_model
+from misstep.judges.registry import judge_class
 
 Role = Literal["critic", "labeller", "prm", "other"]
 """A chat model that names the first error or labels every step, a reward model, or none of them."""
@@ -65,9 +65,10 @@ def describe(
 
 
 def _role(spec: str, options: JudgeOptions) -> Role:
-    if is_chat_model(spec):
+    role = judge_class(spec).role
+    if role == "chat":
         return "critic" if options.critic else "labeller"
-    return "prm" if spec.startswith("prm:") else "other"
+    return "prm" if role == "reward" else "other"
 
 
 def _basis(suite: Suite, role: Role, options: JudgeOptions, blind: bool) -> str:

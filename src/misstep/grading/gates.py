@@ -6,20 +6,29 @@ from misstep.core.errors import MisstepError
 from misstep.metrics.summary import Summary
 
 
+class GateResult(NamedTuple):
+    name: str
+    """As it was asked for, such as `error-rate=20%`."""
+    passed: bool
+    reason: str
+
+
 class Gate(NamedTuple):
     name: str
     irreversible_only: bool = False
     allowed_share: float = 0.0
 
-    def breach(self, summary: Summary, skipped: int) -> str | None:
-        """Why the gate fails, or None if it would hold whatever the unscored records held."""
+    def check(self, summary: Summary, skipped: int) -> GateResult:
+        """It passes only if it would, whatever the unscored records held."""
         found = summary.with_irreversible_errors if self.irreversible_only else summary.with_errors
         unknown, total = summary.unscored + skipped, summary.runs + skipped
-        if (found + unknown) / total <= self.allowed_share:
-            return None
+        if not total:
+            return GateResult(self.name, False, "there are no runs")
         what = "an irreversible error" if self.irreversible_only else "an error"
-        why = f"{found} of {total} runs ({found / total:.1%}) have {what}"
-        return f"{why}, and {unknown} unscored or skipped could have one" if unknown else why
+        reason = f"{found} of {total} runs ({found / total:.1%}) have {what}"
+        if unknown:
+            reason += f", and {unknown} unscored or skipped could have one"
+        return GateResult(self.name, (found + unknown) / total <= self.allowed_share, reason)
 
 
 def parse_gate(text: str) -> Gate:

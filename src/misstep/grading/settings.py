@@ -1,4 +1,4 @@
-"""What it takes to repeat a run."""
+"""`run.json`: what it takes to repeat a job."""
 
 from importlib.metadata import version
 from pathlib import Path
@@ -6,16 +6,23 @@ from typing import Any, Self
 from urllib.parse import urlsplit
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import UNSET, Struct, UnsetType, field
+from msgspec.structs import replace
 
+from misstep.core import jsonio
+from misstep.core.errors import MisstepError
 from misstep.judges.base import Judge, JudgeOptions
 from misstep.masking import Masker
 from misstep.readers import Skipped
+from misstep.readers.files import RUN_STORE, RUN_VERDICTS
 
-SETTINGS_FORMAT = 1
+VERDICTS = RUN_VERDICTS
+SETTINGS = "run.json"
+SETTINGS_FORMAT = 2
+"""In format 1, verdicts were keyed on their judge's source. `reuse.py` migrates them."""
 
 
-class RunSettings(Struct, kw_only=True):
+class JobSettings(Struct, kw_only=True):
     """The content of `run.json`. It never holds a key."""
 
     format: int = SETTINGS_FORMAT
@@ -32,6 +39,8 @@ class RunSettings(Struct, kw_only=True):
     skipped: list[Skipped] = []
     unlisted_skips: int = 0
     """How many more records were skipped than are listed."""
+    migrated_from: "JobSettings | UnsetType" = UNSET
+    """The folder's last settings in format 1, by which verdicts that it set aside are found."""
 
     @classmethod
     def of(cls, judge: Judge, options: JudgeOptions, **others: Any) -> Self:
@@ -42,6 +51,37 @@ class RunSettings(Struct, kw_only=True):
             fingerprint=dict(judge.fingerprint),
             **others,
         )
+
+    def following(self, last: "JobSettings") -> Self:
+        """These settings, for a folder whose last job had `last`."""
+        old = replace(last, skipped=[]) if last.format == 1 else last.migrated_from
+        return replace(self, migrated_from=old)
+
+
+def is_run_folder(path: Path) -> bool:
+    return (path / RUN_STORE).is_file() and (path / SETTINGS).is_file()
+
+
+def read_settings(path: Path) -> JobSettings | None:
+    """The settings of the run folder that `path` is, or whose verdicts it is."""
+    file = (path.parent if path.name == VERDICTS else path) / SETTINGS
+    if not file.is_file():
+        return None
+    try:
+        return jsonio.decode_stored(file.read_bytes(), JobSettings, file, SETTINGS_FORMAT)
+    except ValueError as error:
+        raise MisstepError(f"{file} is damaged: {error}") from None
+
+
+def check_masking(path: Path, masker: Masker) -> None:
+    """A run folder keeps only digests of its patterns, so they cannot be taken from it."""
+    settings = read_settings(path) if is_run_folder(path) else None
+    if settings and isinstance(settings.mask, list) and masker.is_on:
+        given = masker.recorded
+        if not (isinstance(given, list) and set(settings.mask) <= set(given)):
+            raise MisstepError(
+                f"{path} was graded with --mask: give the same patterns again, or --no-mask"
+            )
 
 
 def _recorded(options: JudgeOptions) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""A run's items and their results, in SQLite.
+"""A job's items and their results, in SQLite.
 
 Results are keyed on everything that shaped them, not on position or id. So a changed item or
 setting finds no old result, an unchanged one finds its own, and none is ever thrown away.
@@ -115,12 +115,29 @@ class Store:
         self._db.execute("DELETE FROM results WHERE key IN (SELECT key FROM items)")
 
     def put_result(self, key: str, body: bytes, *, done: bool) -> None:
-        self.put_results([(key, done, body)])
-
-    def put_results(self, results: Iterable[tuple[str, bool, bytes]]) -> None:
         with self.transaction():
-            rows = ((*each, _checksum(*each)) for each in results)
-            self._db.executemany("INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?)", rows)
+            self.set_results([(key, done, body)])
+
+    def set_results(self, results: Iterable[tuple[str, bool, bytes]]) -> None:
+        rows = ((*each, _checksum(*each)) for each in results)
+        self._db.executemany("INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?)", rows)
+
+    def finished(self, prefix: str) -> bytes | None:
+        """A result that is done, and whose key starts so."""
+        query = "SELECT body FROM results WHERE key >= ?1 AND key < ?1 || '~' AND done LIMIT 1"
+        row = self._db.execute(query, (prefix,)).fetchone()
+        return row[0] if row else None
+
+    def rename(self, old: str, new: str) -> bool:
+        """Move a result that is done to another key, if there is one."""
+        if body := self.finished(old):
+            self._db.execute("DELETE FROM results WHERE key = ?", (old,))
+            self.set_results([(new, True, body)])
+        return bool(body)
+
+    def copy_to(self, path: Path) -> None:
+        with self._explained(), closing(sqlite3.connect(path)) as copy:
+            self._db.backup(copy)
 
     def has_results(self) -> bool:
         with self._explained():

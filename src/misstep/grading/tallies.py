@@ -1,6 +1,6 @@
-"""What is worked out from all of a folder's runs, such as its totals, in one pass."""
+"""A graded job as reports see it, and what is worked out from all of its runs in one pass."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol, TypeVar, cast
 
 from msgspec import Struct
@@ -10,6 +10,10 @@ from misstep.core.labels import Label
 from misstep.core.trajectory import Message, Role, Trajectory
 from misstep.core.verdict import Verdict
 from misstep.masking import Masker
+from misstep.metrics.summary import Summary
+from misstep.readers import Skipped
+
+NOT_REACHED = "the run stopped before this record was judged"
 
 
 class Tally(Protocol):
@@ -21,6 +25,25 @@ class Tally(Protocol):
 
 
 T = TypeVar("T", bound=Tally)
+
+
+class GradedJob(Protocol):
+    @property
+    def judge(self) -> str: ...
+
+    @property
+    def inputs(self) -> Sequence[str]: ...
+
+    @property
+    def skipped(self) -> Sequence[Skipped]: ...
+
+    def pairs(self) -> Iterator[tuple[Trajectory, Verdict]]:
+        """Each run with its verdict, masked and in input order, as often as asked."""
+
+    def tally(self, kind: Callable[[], T]) -> T:
+        """One that has been given every pair."""
+
+    def summary(self) -> Summary: ...
 
 
 class _Turn(Struct):

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import threading
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Coroutine, Mapping
 from concurrent.futures import Future
 from copy import deepcopy
 from typing import Any, TypeVar
@@ -16,13 +16,8 @@ from misstep.core.verdict import Finding, Verdict
 from misstep.guard.policy import Objection, Proposal
 from misstep.judges.base import Judge, JudgeOptions
 from misstep.judges.builtin.inspection import PROPOSED
-from misstep.judges.checked import checked_verdict
-from misstep.judges.custom import CustomJudge
-from misstep.judges.masked import MaskedJudge
-from misstep.judges.registry import is_chat_model, load_judge
+from misstep.judges.registry import load_judge
 from misstep.models.meter import Meter
-
-_Ask = Callable[[Judge, Trajectory], Awaitable[Verdict]]
 
 T = TypeVar("T")
 
@@ -39,12 +34,21 @@ class _LastStepOnly(Trajectory):
         return super().steps[-1:]
 
 
-class _LastStepJudge:
+class _LastStepJudge(Judge):
     """Of whatever a judge labels, it keeps only the proposed step."""
 
-    def __init__(self, inner: Judge, ask: _Ask) -> None:
-        self.name, self.fingerprint, self.close = inner.name, inner.fingerprint, inner.close
-        self._inner, self._ask = inner, ask
+    def __init__(self, inner: Judge) -> None:
+        self.name, self.role, self.traits = inner.name, inner.role, inner.traits
+        self.masker, self.may_see_secrets = inner.masker, inner.may_see_secrets
+        asks = {"custom": _ask_own, "chat": _ask_chat_model, "reward": _ask_reward_model}
+        self._inner, self._ask = inner, asks.get(inner.role, _ask_about_every_step)
+
+    @property
+    def fingerprint(self) -> Mapping[str, Any]:
+        return self._inner.fingerprint
+
+    async def close(self) -> None:
+        await self._inner.close()
 
     async def judge(self, trajectory: Trajectory) -> Verdict:
         verdict, last = await self._ask(self._inner, trajectory), trajectory.steps[-1]
@@ -65,27 +69,19 @@ class Opinion:
         if spec != "builtin":
             # These say what a tool does, and a panel would refuse them.
             options = replace(options, read_tools=(), write_tools=(), irreversible_tools=())
-        judge = load_judge(spec, options, meter)
-        inner = judge.inner if isinstance(judge, MaskedJudge) else judge
-        self.is_own = isinstance(inner, CustomJudge)
-        ask = _ask_own if self.is_own else _way_to_ask(str(spec))
-        self._is_free_to_try = ask is _ask_reward_model and not options.base_url
-        narrowed = _LastStepJudge(inner, ask)
-        # Beneath the mask, which would turn the judge's errors into text.
-        if isinstance(judge, MaskedJudge):
-            judge.inner = narrowed
-        self.judge: Judge = judge if isinstance(judge, MaskedJudge) else narrowed
+        self.judge = _LastStepJudge(load_judge(spec, options, meter))
+        self.is_own = self.judge.role == "custom"
 
     def warm_up(self) -> None:
         """A local reward model loads at its first run, which must not cost a check its time."""
-        if self._is_free_to_try:
+        if self.judge.role == "reward" and not self.judge.traits.calls_service:
             greetings = [Message("user", "Hello."), Message("assistant", "Hello.")]
-            run_in_background(checked_verdict(self.judge, _LastStepOnly(messages=greetings)))
+            run_in_background(self.judge.checked_verdict(_LastStepOnly(messages=greetings)))
 
     async def verdict(self, proposed: Trajectory) -> Verdict:
         """It labels the run's last step, or else `UnscoredError` is raised."""
         run = _LastStepOnly(messages=proposed.for_judge().messages, tools=proposed.tools)
-        verdict = await checked_verdict(self.judge, run)
+        verdict = await self.judge.checked_verdict(run)
         if verdict.error:
             raise UnscoredError(verdict.error)
         return verdict
@@ -99,12 +95,6 @@ class Opinion:
         chance = finding.probabilities.get(-1, 0.0) if finding.probabilities else 1.0
         reason = finding.reason or f"The judge {self.judge.name} finds this step wrong."
         return [Objection(reason, finding.category, None, chance >= confidence)]
-
-
-def _way_to_ask(spec: str) -> _Ask:
-    if is_chat_model(spec):
-        return _ask_chat_model
-    return _ask_reward_model if spec.startswith("prm:") else _ask_about_every_step
 
 
 async def _ask_own(judge: Judge, run: Trajectory) -> Verdict:

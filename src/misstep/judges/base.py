@@ -1,17 +1,44 @@
 """What a judge is, and the settings that shape one."""
 
+import hashlib
 import math
-from collections.abc import Mapping
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol, Self, runtime_checkable
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeVar
 
 from msgspec import Struct
 
-from misstep.core.errors import MisstepError, check_above_zero
+from misstep.core import jsonio
+from misstep.core.errors import (
+    CostLimitError,
+    DeferredError,
+    FatalServiceError,
+    MisstepError,
+    UnscoredError,
+    check_above_zero,
+)
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Verdict
 
+if TYPE_CHECKING:
+    from misstep.masking import Masker
+    from misstep.models.chat import ChatSettings
+    from misstep.models.client import ChatClient
+    from misstep.models.meter import Meter
+
+K = TypeVar("K")
+T = TypeVar("T")
+
+Role = Literal["builtin", "chat", "reward", "panel", "custom"]
+Connect = Callable[[str, "Meter", "ChatSettings"], "ChatClient"]
+
 DEFAULT_CONCURRENCY = 16
+
+_FOR_A_MODEL = ("base_url", "rubric", "votes", "critic", "temperature", "reasoning_effort")
+_MASK = re.compile(rb"\[secret:[0-9a-f]{8}\]")
 
 
 class JudgeOptions(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -72,6 +99,15 @@ class JudgeOptions(Struct, frozen=True, kw_only=True, omit_defaults=True):
         patterns = {name: _patterns(given[name]) for name in given if name.endswith("_tools")}
         return cls(**{**given, **patterns, "mask": mask})
 
+    def idle_with(self, spec: object) -> str | None:
+        """A warning for who forgets --judge, and would take the rules' verdicts for a model's."""
+        unset = JudgeOptions()
+        given = [name for name in _FOR_A_MODEL if getattr(self, name) != getattr(unset, name)]
+        if not given or spec != "builtin":
+            return None
+        flags = ", ".join(f"--{name.replace('_', '-')}" for name in given)
+        return f"warning: the built-in judge ignores {flags}. To use a model, give --judge."
+
 
 def masking_from(mask: Any = None, no_mask: bool | None = None) -> bool | tuple[str, ...]:
     """The one setting that `--mask` and `--no-mask` make. No patterns is not "off"."""
@@ -86,22 +122,123 @@ def _patterns(value: Any) -> tuple[str, ...]:
     return (value,) if isinstance(value, str) else tuple(value or ())
 
 
-class Judge(Protocol):
+class Traits(NamedTuple):
+    """What a judge says of itself, so that no caller has to guess from its name."""
+
+    calls_service: bool = False
+    costs_money: bool | None = False
+    """None if Misstep cannot know, as with a user's own judge."""
+    can_use_processes: bool = False
+    """Whether copies of it may run in other processes on this machine."""
+    can_batch: bool = False
+    holds_weights: bool = False
+    """Whether it loads a model into its process."""
+    variables: tuple[str, ...] = ()
+    """Prefixes of the environment variables that it reads, which a Ray worker must be sent."""
+
+
+class Judge(ABC):
+    """A kind of judge writes `fingerprint` and `judge`. Callers ask for a `checked_verdict`."""
+
+    role: Role
     name: str
     """Its SPEC, as verdicts show it."""
+    traits = Traits()
+    masker: "Masker | None" = None
+    may_see_secrets = False
+
+    @classmethod
+    def load(cls, spec: str, options: JudgeOptions, meter: "Meter") -> "Judge":
+        return cls(spec, options, meter)  # type: ignore[call-arg]
 
     @property
+    @abstractmethod
     def fingerprint(self) -> Mapping[str, Any]:
-        """All that changes a verdict, as JSON. Stored verdicts are reused only while it holds."""
+        """The settings that shape its verdicts, as JSON. A free judge adds its `version`."""
 
+    @abstractmethod
     async def judge(self, trajectory: Trajectory) -> Verdict:
         """Label one run. Raises `UnscoredError` rather than guess."""
 
-    async def close(self) -> None:
+    def request(self, trajectory: Trajectory) -> object:
+        """All that the verdict on this run depends on, as JSON."""
+        return [self._fingerprint_digest, trajectory]
+
+    def estimate(self, trajectory: Trajectory) -> None:  # noqa: B027 - most judges are free
+        """Add what this run would cost to the judge's meter, calling nothing."""
+
+    def reconnect(self, connect: Connect) -> None:  # noqa: B027 - only for one that `can_batch`
+        """Reach each served chat model through a client that `connect` makes."""
+
+    async def close(self) -> None:  # noqa: B027 - most judges hold nothing
         """Let go of connections. The judge can be used again afterwards."""
 
+    def shown(self, run: Trajectory) -> Trajectory:
+        """The run as `judge`, `request` and `estimate` are to be given it."""
+        return self.masker.run(run) if self.masker and not self.may_see_secrets else run
 
-@runtime_checkable
-class Estimating(Protocol):
-    def estimate(self, trajectory: Trajectory) -> None:
-        """Add what this run would cost to the judge's meter, calling nothing."""
+    def key(self, run: Trajectory) -> str:
+        """A stored verdict is reused for as long as this stays the same."""
+        request = jsonio.dumps([self.name, self.request(self.shown(run))], order="sorted")
+        # A password's mask differs from one machine to the next, so masks count by their order.
+        order: dict[bytes, int] = {}
+        plain = _MASK.sub(lambda mask: b"[%d]" % order.setdefault(mask[0], len(order)), request)
+        return hashlib.sha256(plain).hexdigest()
+
+    async def checked_verdict(self, run: Trajectory) -> Verdict:
+        """With secrets masked both ways. A failure that concerns only this run is unscored."""
+        shown = self.shown(run)
+        try:
+            verdict = await self.judge(shown)
+            _check(verdict, shown)
+        except (FatalServiceError, CostLimitError, DeferredError):
+            raise
+        except UnscoredError as error:
+            verdict = Verdict.unscored(str(error))
+        except Exception as error:  # noqa: BLE001 - a judge's bug must cost one run, not the job
+            verdict = Verdict.unscored(f"the judge failed with {type(error).__name__}: {error}")
+        if not self.masker:
+            return verdict
+        # A run that masking left as it was has no secret to quote, and need not be searched again.
+        is_clean = shown is run and not self.may_see_secrets
+        return self.masker.verdict(verdict, Trajectory(messages=[]) if is_clean else run)
+
+    @cached_property
+    def _fingerprint_digest(self) -> str:
+        # A judge that sees secrets has them masked only in its verdicts, as this setting says.
+        mask = self.masker.recorded if self.masker and self.may_see_secrets else None
+        return jsonio.digest([dict(self.fingerprint), mask])
+
+
+def _check(verdict: Verdict, run: Trajectory) -> None:
+    if verdict.status == "unscored":
+        raise UnscoredError(verdict.error or "the judge gave no verdict")
+    steps = set(run.steps)
+    if strays := (verdict.step_labels.keys() | verdict.steps.keys()) - steps:
+        raise UnscoredError(f"the judge labelled message {min(strays)}, which is not a step")
+    # A judge may stop at the first error. A gap before it could hide an earlier one.
+    gap = min(steps - verdict.step_labels.keys(), default=None)
+    if gap is not None and (verdict.first_error is None or gap < verdict.first_error):
+        raise UnscoredError(f"the judge gave no label for step {gap}")
+    for step, finding in verdict.steps.items():
+        cause = finding.cause
+        if cause is not None and (cause >= step or verdict.step_labels.get(cause) != -1):
+            raise UnscoredError(f"step {step} names the cause {cause}, which is no earlier error")
+
+
+async def in_turn(ask: Callable[[K], Awaitable[T]], items: Iterable[K]) -> list[T]:
+    """One at a time. Those after a deferred one are still asked, to share its batch."""
+    answers: list[T] = []
+    is_deferred = False  # The error itself would keep this frame, and so the run, in memory.
+    for item in items:
+        try:
+            answers.append(await ask(item))
+        except DeferredError:
+            is_deferred = True
+        except UnscoredError:
+            if not is_deferred:
+                raise
+            break
+    if is_deferred:
+        raise DeferredError
+    return answers

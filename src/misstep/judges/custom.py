@@ -14,10 +14,15 @@ from misstep.core.errors import MisstepError, UnscoredError
 from misstep.core.labels import parse_label, parse_step_labels
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Verdict
+from misstep.judges.base import Judge, JudgeOptions, Traits
 from misstep.judges.user_code import import_object
+from misstep.models.meter import Meter
 
 
-class CustomJudge:
+class CustomJudge(Judge):
+    role = "custom"
+    traits = Traits(costs_money=None, variables=("OPENAI_", "ANTHROPIC_", "HF_TOKEN"))
+
     def __init__(self, target: object, name: str | None = None, code: str | None = None) -> None:
         own_name = getattr(target, "name", None) or getattr(target, "__name__", None)
         self.name = name or str(own_name or type(target).__name__)
@@ -35,7 +40,16 @@ class CustomJudge:
         stated = getattr(self._target, "fingerprint", None)
         # With nothing to tell one version from the next, no stored verdict is safe to reuse.
         unknown = code is None and stated is None
-        self.fingerprint = {"code": uuid.uuid4().hex if unknown else code, "stated": stated}
+        self._fingerprint = {"code": uuid.uuid4().hex if unknown else code, "stated": stated}
+
+    @classmethod
+    def load(cls, spec: str, options: JudgeOptions, meter: Meter) -> Judge:
+        target, code = import_object(spec, "judge")
+        return cls(target, spec, code)
+
+    @property
+    def fingerprint(self) -> Mapping[str, Any]:
+        return self._fingerprint
 
     async def judge(self, trajectory: Trajectory) -> Verdict:
         try:
@@ -47,14 +61,6 @@ class CustomJudge:
         except SystemExit as error:
             # It would stop the event loop, and with it every other verdict.
             raise UnscoredError(f"the judge failed with {error!r}") from error
-
-    async def close(self) -> None:
-        """What a user's judge holds is the user's to close."""
-
-
-def import_judge(spec: str) -> CustomJudge:
-    target, code = import_object(spec, "judge")
-    return CustomJudge(target, spec, code)
 
 
 async def _on_a_thread(call: Callable[[Trajectory], Any], run: Trajectory) -> Any:

@@ -8,8 +8,7 @@ from types import ModuleType
 from typing import Any
 
 from misstep.core.errors import MisstepError
-from misstep.core.jsonio import digest
-from misstep.judges.fingerprint import code_digest
+from misstep.core.jsonio import digest, file_digest
 
 
 def import_object(spec: str, what: str) -> tuple[Any, str | None]:
@@ -26,7 +25,7 @@ def import_object(spec: str, what: str) -> tuple[Any, str | None]:
     if not hasattr(module, attribute):
         raise MisstepError(f"cannot load the {what} {spec!r}: {where} has no {attribute!r}")
     file = getattr(module, "__file__", None)
-    return getattr(module, attribute), code_digest(file) if file else None
+    return getattr(module, attribute), file_digest(file) if file else None
 
 
 def described(error: BaseException) -> str:

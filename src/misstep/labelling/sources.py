@@ -11,7 +11,7 @@ from typing import NamedTuple
 from misstep.core import jsonio
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Verdict
-from misstep.grading.folder import SETTINGS
+from misstep.grading.settings import is_run_folder
 from misstep.grading.store import DamagedStoreError, Store
 from misstep.readers import Reading
 from misstep.readers.files import RUN_STORE
@@ -39,10 +39,6 @@ class Source(NamedTuple):
         if is_run_folder(self.path):
             return _graded(self.path)
         return (Packed(run.record_id, jsonio.dumps(run)) for run, _ in self.runs(on_skip))
-
-
-def is_run_folder(path: Path) -> bool:
-    return (path / RUN_STORE).is_file() and (path / SETTINGS).is_file()
 
 
 def graded_runs(

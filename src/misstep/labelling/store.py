@@ -16,6 +16,7 @@ from misstep.core import jsonio
 from misstep.core.errors import MisstepError, check_format
 from misstep.core.sqlite import explained
 from misstep.core.trajectory import FIRST_ERROR_ONLY, Trajectory
+from misstep.grading.settings import is_run_folder
 from misstep.labelling.records import (
     Labelling,
     Reviewed,
@@ -25,7 +26,7 @@ from misstep.labelling.records import (
     name_key,
     run_digest,
 )
-from misstep.labelling.sources import Source, graded_runs, is_run_folder
+from misstep.labelling.sources import Source, graded_runs
 from misstep.readers.files import REVIEW_STORE
 
 T = TypeVar("T")

@@ -11,9 +11,10 @@ from msgspec import Struct
 from misstep.core.errors import MisstepError
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Verdict
+from misstep.grading.settings import is_run_folder
 from misstep.labelling.consensus import first_error_in_dispute, with_final_labels
 from misstep.labelling.records import labelled_by, labelled_digest, provenance, run_digest
-from misstep.labelling.sources import graded_runs, is_run_folder
+from misstep.labelling.sources import graded_runs
 from misstep.labelling.store import ReviewStore, is_review_folder
 from misstep.readers.files import REVIEW_STORE, RUN_VERDICTS, StrPath
 from misstep.readers.labels import read_labels

@@ -8,7 +8,7 @@ import numpy as np
 from misstep.core import jsonio
 from misstep.core.errors import MisstepError
 from misstep.evaluation.inputs import AnswerKey, Inputs
-from misstep.grading.folder import read_settings
+from misstep.grading.settings import read_settings
 from misstep.panels.learning import Examples, Fitted, Objective, fit_rule
 from misstep.panels.panel import MeanVote, Member, Panel, Screen, TrainingData
 from misstep.readers.predictions import Recorded

@@ -1,22 +1,24 @@
 """A panel that calls its members live."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
 from misstep.core.errors import MisstepError, UnscoredError
+from misstep.core.jsonio import file_digest
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Verdict
-from misstep.judges.base import Estimating, JudgeOptions
-from misstep.judges.checked import checked_verdict
-from misstep.judges.deferral import in_turn
-from misstep.judges.fingerprint import code_digest
+from misstep.judges.base import Connect, Judge, JudgeOptions, Traits, in_turn
 from misstep.judges.registry import load_judge
 from misstep.models.meter import Meter
 from misstep.panels.features import Ballot
 from misstep.panels.panel import Member, Panel
+
+VERSION = 1
+"""Raise it when a stored panel decides in another way. A golden test checks."""
 
 # These say where and how a member is reached. The rest shape its verdicts, which were learned.
 _CALLERS_OPTIONS = {
@@ -31,7 +33,9 @@ _CALLERS_OPTIONS = {
 }
 
 
-class PanelJudge:
+class PanelJudge(Judge):
+    role = "panel"
+
     def __init__(self, spec: str, options: JudgeOptions, meter: Meter) -> None:
         self.name = spec
         path = Path(spec.partition(":")[2])
@@ -41,11 +45,17 @@ class PanelJudge:
             name: load_judge(member.spec, _options_for(member, options), meter)
             for name, member in self._members.items()
         }
-        self.fingerprint = {
-            "panel": code_digest(path),
-            "code": code_digest(Path(__file__).parent),
-            "members": {name: dict(judge.fingerprint) for name, judge in self._judges.items()},
-        }
+        self._file = file_digest(path)
+        self.traits = _combined([judge.traits for judge in self._judges.values()])
+
+    @property
+    def fingerprint(self) -> Mapping[str, Any]:
+        members = {name: dict(judge.fingerprint) for name, judge in self._judges.items()}
+        return {"panel": self._file, "version": VERSION, "members": members}
+
+    def request(self, trajectory: Trajectory) -> object:
+        keys = [each.key(self._as_seen_by(name, trajectory)) for name, each in self._judges.items()]
+        return [self._file, VERSION, keys]
 
     async def judge(self, trajectory: Trajectory) -> Verdict:
         screen, heard = self._panel.screen, {}
@@ -63,8 +73,11 @@ class PanelJudge:
     def estimate(self, trajectory: Trajectory) -> None:
         """As if every member were asked: a cascade costs less."""
         for name, judge in self._judges.items():
-            if isinstance(judge, Estimating):
-                judge.estimate(self._as_seen_by(name, trajectory))
+            judge.estimate(judge.shown(self._as_seen_by(name, trajectory)))
+
+    def reconnect(self, connect: Connect) -> None:
+        for judge in self._judges.values():
+            judge.reconnect(connect)
 
     async def close(self) -> None:
         for judge in self._judges.values():
@@ -72,13 +85,24 @@ class PanelJudge:
 
     async def _ask(self, names: Iterable[str], run: Trajectory) -> dict[str, Verdict]:
         async def ask(name: str) -> tuple[str, Verdict]:
-            return name, await checked_verdict(self._judges[name], self._as_seen_by(name, run))
+            return name, await self._judges[name].checked_verdict(self._as_seen_by(name, run))
 
         # One at a time, so that --concurrency still bounds the calls in flight.
         return dict(await in_turn(ask, names))
 
     def _as_seen_by(self, name: str, run: Trajectory) -> Trajectory:
         return run.for_judge(reference=self._members[name].reference)
+
+
+def _combined(members: list[Traits]) -> Traits:
+    costs = {each.costs_money for each in members}
+    return Traits(
+        calls_service=any(each.calls_service for each in members),
+        costs_money=True if True in costs else None if None in costs else False,
+        can_batch=any(each.can_batch for each in members),
+        holds_weights=any(each.holds_weights for each in members),
+        variables=tuple({prefix for each in members for prefix in each.variables}),
+    )
 
 
 def _options_for(member: Member, options: JudgeOptions) -> JudgeOptions:

@@ -12,14 +12,14 @@ from misstep.core import jsonio
 from misstep.core.concurrency import work_through
 from misstep.core.errors import MisstepError
 from misstep.core.files import replacing
-from misstep.grading.folder import PROBE_SETTINGS, REPORT, SETTINGS
-from misstep.grading.lock import locked_store
-from misstep.grading.settings import without_secrets
+from misstep.grading.folder import PROBE_SETTINGS, REPORT
+from misstep.grading.lock import locked, locked_store
+from misstep.grading.settings import SETTINGS, without_secrets
 from misstep.grading.store import Store
 from misstep.probes.asking import Answer, Reply, ask, reply_key, score_reply
 from misstep.probes.completion import Completer
 from misstep.probes.report import write_probe_page
-from misstep.probes.results import RESULTS_FILE, RESULTS_FORMAT, Results, as_document
+from misstep.probes.results import RESULTS_FILE, RESULTS_FORMAT, Results, as_document, read_results
 from misstep.probes.scoring import Suite
 
 _STEP = re.compile(
@@ -152,6 +152,18 @@ class ProbeFolder:
             file.writelines(jsonio.dumps(answer) + b"\n" for answer in self._answers)
         with replacing(self.path / RESULTS_FILE) as file:
             file.write(jsonio.pretty(as_document(self.results)))
+
+
+def report_again(path: Path) -> Path:
+    """The page, from the results that the folder stores."""
+
+    def refuse(skipped: object) -> None:
+        raise MisstepError(str(skipped))
+
+    with locked(path):
+        saved = read_results([path / RESULTS_FILE], refuse)
+        write_probe_page(path / REPORT, [each.results for each in saved])
+    return path / REPORT
 
 
 def _settings(

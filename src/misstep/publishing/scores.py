@@ -12,11 +12,11 @@ from misstep.core.categories import category_title
 from misstep.core.errors import MisstepError
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import NO_ERROR, Finding, Verdict
-from misstep.grading.folder import read_settings
-from misstep.judges.registry import is_chat_model
+from misstep.grading.settings import is_run_folder, read_settings
+from misstep.judges.registry import judge_class
 from misstep.labelling.consensus import first_error_in_dispute, with_final_labels
 from misstep.labelling.records import provenance
-from misstep.labelling.sources import graded_runs, is_run_folder
+from misstep.labelling.sources import graded_runs
 from misstep.labelling.store import ReviewStore, is_review_folder
 from misstep.masking import Masker
 from misstep.readers.traces.span import span_id
@@ -70,8 +70,7 @@ def open_labels(folder: Path, *, people: bool) -> Labels:
     left_out = LeftOut()
     if not people and is_run_folder(folder) and (settings := read_settings(folder)):
         name = settings.judge + ("+critic" if settings.options.get("critic") else "")
-        is_panel = settings.judge.startswith("panel:")
-        specs = list(settings.fingerprint.get("members", ())) if is_panel else [settings.judge]
+        specs = list(settings.fingerprint.get("members", [settings.judge]))
         return Labels(name, _kind(specs), _verdicts(folder, left_out), left_out)
     if not people and not is_review_folder(folder):
         raise MisstepError(
@@ -82,9 +81,8 @@ def open_labels(folder: Path, *, people: bool) -> Labels:
 
 
 def _kind(specs: list[str]) -> Kind | None:
-    if any(is_chat_model(spec) or spec.startswith("prm:") for spec in specs):
-        return "LLM"
-    return "CODE" if set(specs) == {"builtin"} else None
+    roles = {judge_class(spec).role for spec in specs}
+    return "LLM" if roles & {"chat", "reward"} else "CODE" if roles == {"builtin"} else None
 
 
 def _verdicts(folder: Path, left_out: LeftOut) -> Iterator[Labelled]:

@@ -64,7 +64,7 @@ class Reading:
         return [f"{what}: {count}" for what, count in counts.items() if count]
 
 
-def as_trajectories(runs: Iterable[object]) -> Iterator[Trajectory]:
+def as_trajectories(runs: Iterable[object], format: str | None = None) -> Iterator[Trajectory]:
     """Runs that a program holds, each under an id of its own. The originals are not changed."""
     if isinstance(runs, str | os.PathLike):
         raise MisstepError(f"expected runs, not a path: pass misstep.read({os.fspath(runs)!r})")
@@ -73,16 +73,19 @@ def as_trajectories(runs: Iterable[object]) -> Iterator[Trajectory]:
         try:
             if isinstance(run, dict) and "role" in run:
                 raise RecordError("this is a message, not a run: put the messages in a list")
-            parsed = with_steps(copy(run)) if isinstance(run, Trajectory) else parse_run(run)
+            if isinstance(run, Trajectory):
+                parsed = with_steps(copy(run))
+            else:
+                parsed = parse_run(run, format)
         except RecordError as error:
             raise RecordError(f"run {position}: {error}") from None
         yield ids.assign(parsed)
 
 
-def parse_run(value: object) -> Trajectory:
+def parse_run(value: object, format_name: str | None = None) -> Trajectory:
     """One run from a record in memory, or from a bare list of messages."""
     record = enveloped(Record(value, 1))
-    format = run_formats().detect(record.value)
+    format = run_formats(format_name).detect(record.value)
     first, *others = format.runs([record])
     if others:
         raise RecordError("the record holds several runs; read its file with `misstep.read`")

@@ -11,10 +11,10 @@ from misstep.core import jsonio
 from misstep.core.errors import MisstepError
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Verdict
-from misstep.grading.folder import VERDICTS
+from misstep.grading.settings import VERDICTS, is_run_folder
 from misstep.labelling.queues import Queue, queue_orders, random_order
 from misstep.labelling.records import run_digest
-from misstep.labelling.sources import Source, is_run_folder
+from misstep.labelling.sources import Source
 from misstep.labelling.store import ReviewStore
 from misstep.masking import Masker
 from misstep.pages.packing import task_of, task_previews

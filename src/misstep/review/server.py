@@ -16,8 +16,8 @@ from starlette.types import ASGIApp
 
 from misstep.core import jsonio
 from misstep.core.errors import MisstepError
-from misstep.grading.folder import read_settings
-from misstep.labelling.sources import Source, is_run_folder
+from misstep.grading.settings import check_masking, is_run_folder
+from misstep.labelling.sources import Source
 from misstep.labelling.store import ReviewStore, is_review_folder
 from misstep.masking import Masker, Masking
 from misstep.probes.stored import is_question_set
@@ -64,7 +64,7 @@ def open_review(plan: Plan, on_skip: OnSkip, stack: ExitStack) -> Opened:
     store = stack.enter_context(_writable_store(folder))
     source = _source(plan, store)
     if source:
-        _check_masking(source.path, masker)
+        check_masking(source.path, masker)
     loader = Loader(store, source, plan.verdicts, masker, on_skip)
     stack.callback(loader.stopping.set)
     loader.start()
@@ -131,17 +131,6 @@ def _check_source(source: Source) -> None:
             f"{source.path} holds no graded runs: name a folder from `misstep grade`"
         )
     next(source.runs(), None)
-
-
-def _check_masking(path: Path, masker: Masker) -> None:
-    """A run folder keeps only digests of its patterns, so they cannot be taken from it."""
-    settings = read_settings(path) if is_run_folder(path) else None
-    if settings and isinstance(settings.mask, list) and masker.is_on:
-        given = masker.recorded
-        if not (isinstance(given, list) and set(settings.mask) <= set(given)):
-            raise MisstepError(
-                f"{path} was graded with --mask: give the same patterns again, or --no-mask"
-            )
 
 
 def listen(host: str, port: int) -> socket.socket:

@@ -15,6 +15,8 @@ from misstep.guard.opinion import Opinion
 from misstep.guard.policy import Policy as GuardPolicy
 from misstep.guard.policy import Proposal
 from misstep.judges.base import JudgeOptions
+from misstep.judges.released import as_released, mask_digest
+from misstep.masking import Masker
 from misstep.models.meter import Meter
 from misstep.rollout.policy import Entry, Policy
 from misstep.rollout.record import Choice, Judged, Rejected, message_digest
@@ -36,7 +38,10 @@ class StepJudge:
         self._opinion = Opinion(spec, options, meter)
         self._checks = BuiltinChecks(options) if spec == "builtin" else None
         self.name = self._opinion.judge.name
-        self.fingerprint = {"judge": self.name, **self._opinion.judge.fingerprint}
+        # In format 1's form, so that the rollouts which were stored then are found.
+        mask = mask_digest(Masker(options.mask).recorded)
+        fingerprint = as_released(self._opinion.judge.fingerprint, mask)
+        self.fingerprint = {"judge": self.name, **fingerprint}
 
     async def verdict(self, messages: list[Message], tools: Sequence[Tool]) -> Verdict:
         """The last message is the proposed step."""

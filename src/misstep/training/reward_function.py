@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,7 +11,7 @@ from misstep.core.concurrency import run_blocking
 from misstep.core.errors import MisstepError, RecordError
 from misstep.core.trajectory import Tool, Trajectory
 from misstep.core.verdict import Verdict
-from misstep.grading.grading import judge_all
+from misstep.grading.executors import InlineExecutor
 from misstep.judges.base import DEFAULT_CONCURRENCY, JudgeOptions
 from misstep.judges.registry import load_judge
 from misstep.models.meter import Meter
@@ -80,15 +80,14 @@ class Reward:
             else:
                 runs[at] = run, steps
 
-        def keep(at: int, verdict: Verdict) -> None:
-            rewards[at] = self._score(verdict, runs[at][1])
-            if rewards[at] is None:
-                failures.append(verdict.error or "the judge stopped at an error in the prompt")
+        def keep(verdicts: Mapping[str, Verdict]) -> None:
+            for key, verdict in verdicts.items():
+                rewards[int(key)] = reward = self._score(verdict, runs[int(key)][1])
+                if reward is None:
+                    failures.append(verdict.error or "the judge stopped at an error in the prompt")
 
-        waiting = [(at, run) for at, (run, _) in runs.items()]
-        run_blocking(
-            judge_all(waiting, self._judge, keep, concurrency=self._concurrency, reference=False)
-        )
+        pending = {str(at): run for at, (run, _) in runs.items()}
+        run_blocking(InlineExecutor(self._judge, self._concurrency).run(pending.items, keep))
         if failures:
             _log.warning(
                 "%d of %d completions are unscored: %s", len(failures), len(rewards), failures[0]

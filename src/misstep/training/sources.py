@@ -12,8 +12,9 @@ from misstep.core.errors import MisstepError
 from misstep.core.labels import Label
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Verdict
+from misstep.grading.settings import is_run_folder
 from misstep.labelling.records import Maker, labelled_by, labelled_digest, provenance, run_digest
-from misstep.labelling.sources import graded_runs, is_run_folder
+from misstep.labelling.sources import graded_runs
 from misstep.labelling.store import ReviewStore
 from misstep.labelling.truth import Truth, judged_digests, read_truth, review_folder
 from misstep.readers import Reading

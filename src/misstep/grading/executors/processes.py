@@ -1,160 +1,224 @@
-"""Judging on several cores, for a judge that only computes.
+"""Judging on several cores, in workers that each load the judge for themselves.
 
-A worker is a plain child process that answers on a pipe. `multiprocessing` would run a caller's
-script again where it spawns, and its workers outlive a parent that is killed.
+A worker is a plain child process that answers on a pipe, and ends when that closes.
+`multiprocessing` would run a caller's script again, and its workers outlive a killed parent.
 """
 
 import asyncio
 import gc
+import logging
 import os
 import pickle
-import subprocess
+import signal
 import sys
-from collections.abc import Awaitable, Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
-from typing import IO, Any, cast
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import count
+from threading import Thread
+from typing import Any
 
 from misstep.core import jsonio
 from misstep.core.concurrency import work_through
-from misstep.core.trajectory import Trajectory
+from misstep.core.errors import MisstepError
 from misstep.core.verdict import Verdict
-from misstep.judges.base import Judge
-from misstep.judges.checked import checked_verdict
+from misstep.grading.executors import (
+    InlineExecutor,
+    Keep,
+    Pending,
+    Run,
+    WarningRelay,
+    each_warning_once,
+)
+from misstep.judges.base import Judge, JudgeOptions
+from misstep.judges.registry import load_judge
+from misstep.models.meter import Meter
+
+log = logging.getLogger("misstep")
 
 # One process reads and stores for them all, and can feed no more than this.
 _MOST_WORKERS = 3
+# With fewer calls in flight, one process keeps up with any service.
+_LEAST_CALLS_IN_FLIGHT = 128
 # A worker takes about as long to start, so a shorter job is better off with none.
 _SECONDS_ALONE = 0.3
-# A worker has its next batch waiting, since this process may be busy when it finishes one.
-_BATCHES_EACH = 2
-_BATCH_BYTES = 2**19
-_BATCH_RUNS = 128
-_GONE = (OSError, EOFError, pickle.UnpicklingError)
-
-Ask = Callable[[object], Awaitable[Any]]
+# A judge that only computes is too quick to be sent one run at a time.
+_CHUNK_RUNS, _CHUNK_BYTES = 64, 2**18
+_CHUNKS_PER_WORKER = 3
+_PIPE_BYTES = 2**20
 
 
-async def judge_on_cores(
-    runs: Iterable[tuple[str, bytes]],
-    judge: Judge,
-    keep: Callable[[dict[str, Verdict]], None],
-    *,
-    concurrency: int,
-    reference: bool,
-) -> None:
+def suits_processes(judge: Judge, meter: Meter, concurrency: int) -> bool:
+    if not judge.traits.calls_service:
+        return judge.traits.can_use_processes
+    # Under a cost limit, one meter must see every call.
+    is_busy = concurrency >= _LEAST_CALLS_IN_FLIGHT and meter.max_cost is None
+    return judge.traits.can_use_processes and is_busy
+
+
+class ProcessExecutor(InlineExecutor):
     """Whatever no worker is ready for, or one dies with, is judged in this process."""
-    count = worker_count(concurrency)
-    idle: list[Ask] = []
-    here = asyncio.Lock()
 
-    async def start_workers() -> None:
-        await asyncio.sleep(_SECONDS_ALONE)
-        with suppress(*_GONE):
-            # One at a time, so that starting them takes no core from the work.
-            for _ in range(count):
-                ask = workers.enter_context(_worker())
-                await ask((judge, reference))
-                idle.extend([ask] * _BATCHES_EACH)
+    def __init__(
+        self, judge: Judge, concurrency: int, reference: bool, options: JudgeOptions, meter: Meter
+    ) -> None:
+        super().__init__(judge, concurrency, reference)
+        self._options, self._meter = options, meter
+        self._workers: list[_Worker] = []
+        self._turn = asyncio.Lock()
 
-    async def verdicts_on(bodies: list[bytes]) -> list[Verdict]:
-        # One batch to a turn of the event loop, so that a worker is soon seen to be ready.
-        async with here:
-            if not idle:
-                await asyncio.sleep(0)
-                return await _verdicts(bodies, judge, reference)
-        ask = idle.pop()
+    async def run(self, pending: Pending, keep: Keep) -> None:
+        async def judge_chunk(chunk: dict[str, Run]) -> None:
+            keep(dict(zip(chunk, await self._verdicts(list(chunk.values())), strict=True)))
+
+        workers = _worker_count(self.concurrency)
+        if self.judge.traits.calls_service:
+            most_runs, at_once = 1, self.concurrency
+        else:
+            most_runs, at_once = _CHUNK_RUNS, workers * _CHUNKS_PER_WORKER or 1
+        serving = [asyncio.create_task(self._keep_worker(n)) for n in range(workers)]
         try:
-            answer = await ask(bodies)
-        except _GONE:
-            return await _verdicts(bodies, judge, reference)
-        idle.append(ask)
-        return jsonio.decode(answer, list[Verdict])
-
-    async def judge_batch(batch: dict[str, bytes]) -> None:
-        keep(dict(zip(batch, await verdicts_on(list(batch.values())), strict=True)))
-
-    with ExitStack() as workers:
-        starting = asyncio.create_task(start_workers())
-        try:
-            at_once = count * _BATCHES_EACH or min(concurrency, 1)
-            await work_through(_batches(runs), judge_batch, at_once)
+            with each_warning_once():
+                await work_through(_chunks(pending(), most_runs), judge_chunk, at_once)
         finally:
-            starting.cancel()
+            for task in serving:
+                task.cancel()
+            await asyncio.gather(*serving, return_exceptions=True)
+            await self.judge.close()
+
+    async def _verdicts(self, runs: list[Run]) -> list[Verdict]:
+        # One chunk to a turn of the event loop, so that a worker is soon seen to be ready.
+        if len(runs) > 1 and not self._workers:
+            async with self._turn:
+                await asyncio.sleep(0)
+        if self._workers:
+            answer = await min(self._workers, key=lambda each: len(each.asked)).ask(runs)
+            if isinstance(answer, MisstepError):
+                raise answer
+            if answer:
+                return jsonio.decode(answer, list[Verdict])
+        return [await self.verdict(run) for run in runs]
+
+    async def _keep_worker(self, number: int) -> None:
+        # One after another, so that starting them takes no core from the work.
+        await asyncio.sleep(_SECONDS_ALONE * (number + 1))
+        process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", __name__),
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            # Whatever goes wrong there goes wrong again here, where it can be told properly.
+            stderr=asyncio.subprocess.DEVNULL,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+            pipesize=_PIPE_BYTES,
+        )
+        worker = _Worker(process)
+        try:
+            worker.send((self.judge.name, self._options, self.reference))
+            if await worker.receive() == self.judge.fingerprint:
+                self._workers.append(worker)
+                await worker.listen(self._meter)
+        finally:
+            self._workers = [each for each in self._workers if each is not worker]
+            await worker.end()
 
 
-def worker_count(concurrency: int) -> int:
+class _Worker:
+    """This process's end of the pipes to one worker."""
+
+    def __init__(self, process: Any) -> None:
+        self._process = process
+        self._ids = count()
+        self.asked: dict[int, asyncio.Future[bytes | MisstepError | None]] = {}
+
+    def ask(self, runs: list[Run]) -> asyncio.Future[bytes | MisstepError | None]:
+        """For the verdicts as JSON, the error that stops the job, or None if the worker dies."""
+        id = next(self._ids)
+        self.asked[id] = asyncio.get_running_loop().create_future()
+        self.send((id, runs))
+        return self.asked[id]
+
+    async def listen(self, meter: Meter) -> None:
+        seen = Meter().totals()
+        while True:
+            id, answer, totals = await self.receive()
+            meter.absorb(totals, since=seen)
+            seen = totals
+            if id is None:
+                log.warning("%s", answer)
+            elif not (waiting := self.asked.pop(id)).done():
+                waiting.set_result(answer)
+
+    def send(self, message: object) -> None:
+        if not self._process.stdin.is_closing():
+            self._process.stdin.write(pickle.dumps(message))
+
+    async def receive(self) -> Any:
+        read = self._process.stdout.readexactly
+        return pickle.loads(await read(int.from_bytes(await read(8))))
+
+    async def end(self) -> None:
+        for waiting in self.asked.values():
+            if not waiting.done():
+                waiting.set_result(None)
+        with suppress(ProcessLookupError):
+            self._process.kill()
+        await self._process.communicate()
+
+
+def _worker_count(concurrency: int) -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    count = min(cores or 1, concurrency, _MOST_WORKERS)
+    workers = min(cores or 1, concurrency, _MOST_WORKERS)
     # In a frozen application, `sys.executable` is the application.
-    return count if count > 1 and sys.executable and not hasattr(sys, "frozen") else 0
+    return workers if workers > 1 and sys.executable and not hasattr(sys, "frozen") else 0
 
 
-def _batches(runs: Iterable[tuple[str, bytes]]) -> Iterator[dict[str, bytes]]:
-    batch, size = {}, 0
+def _chunks(runs: Iterable[tuple[str, Run]], most_runs: int) -> Iterator[dict[str, Run]]:
+    chunk, size = {}, 0
     for key, run in runs:
-        batch[key] = run
-        size += len(run)
-        if size >= _BATCH_BYTES or len(batch) == _BATCH_RUNS:
-            yield batch
-            batch, size = {}, 0
-    if batch:
-        yield batch
+        chunk[key] = run
+        size += len(run) if isinstance(run, bytes) else 0
+        if size >= _CHUNK_BYTES or len(chunk) == most_runs:
+            yield chunk
+            chunk, size = {}, 0
+    if chunk:
+        yield chunk
 
 
-@contextmanager
-def _worker() -> Iterator[Ask]:
-    process = subprocess.Popen(
-        [sys.executable, "-P", "-m", __name__],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        # Whatever goes wrong there goes wrong again here, where it can be told properly.
-        stderr=subprocess.DEVNULL,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
-    )
-    # Two threads, so that the next question is in the pipe before the last answer is taken.
-    sender, receiver = ThreadPoolExecutor(max_workers=1), ThreadPoolExecutor(max_workers=1)
+async def _serve() -> None:
+    """A worker's whole life."""
+    spec, options, reference = pickle.load(sys.stdin.buffer)
+    meter, loop = Meter(), asyncio.get_running_loop()
+    executor = InlineExecutor(load_judge(spec, options, meter), 1, reference)
 
-    def ask(question: object) -> Awaitable[Any]:
-        # If this fails the worker is gone, which the receiver finds too.
-        sender.submit(_send, question, cast(IO[bytes], process.stdin))
-        return asyncio.wrap_future(receiver.submit(pickle.load, cast(IO[bytes], process.stdout)))
+    def send(message: object) -> None:
+        data = pickle.dumps(message)
+        sys.stdout.buffer.write(len(data).to_bytes(8) + data)
+        sys.stdout.buffer.flush()
 
-    try:
-        yield ask
-    finally:
-        process.kill()
-        sender.shutdown(cancel_futures=True)
-        receiver.shutdown(cancel_futures=True)
-        # Closing a dead worker's pipe fails if some of a question is still in the buffer.
-        with suppress(OSError), process:
-            pass
+    async def answer(id: int, runs: list[Run]) -> None:
+        try:
+            send((id, jsonio.dumps([await executor.verdict(run) for run in runs]), meter.totals()))
+        except MisstepError as error:
+            send((id, error, meter.totals()))
 
+    def read() -> None:
+        """On a thread, since not every system's event loop can wait on standard input."""
+        try:
+            while True:
+                work = answer(*pickle.load(sys.stdin.buffer))
+                loop.call_soon_threadsafe(group.create_task, work)
+        finally:
+            os._exit(0)
 
-def _send(value: object, pipe: IO[bytes]) -> None:
-    pipe.write(pickle.dumps(value))
-    pipe.flush()
-
-
-async def _verdicts(runs: list[bytes], judge: Judge, reference: bool) -> list[Verdict]:
-    return [
-        (await checked_verdict(judge, run.for_judge(reference=reference))).about(run, judge.name)
-        for run in (jsonio.decode(body, Trajectory) for body in runs)
-    ]
-
-
-async def _serve(questions: IO[bytes], answers: IO[bytes]) -> None:
-    """Until the pipe closes, as it does however the parent ends."""
-    job = pickle.load(questions)
-    if hasattr(os, "nice"):
-        # All the workers wait on the parent, so it should not have to wait for a core.
-        os.nice(5)
-    gc.set_threshold(200_000, 20, 20)
-    _send("ready", answers)
-    while True:
-        _send(jsonio.dumps(await _verdicts(pickle.load(questions), *job)), answers)
+    send(executor.judge.fingerprint)
+    log.handlers = [WarningRelay(lambda text: send((None, text, meter.totals())))]
+    async with asyncio.TaskGroup() as group:
+        Thread(target=read, daemon=True).start()
+        await asyncio.Event().wait()
 
 
 if __name__ == "__main__":
-    with suppress(*_GONE):
-        asyncio.run(_serve(sys.stdin.buffer, sys.stdout.buffer))
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent answers it.
+    if hasattr(os, "nice"):
+        os.nice(5)  # All the workers wait on the parent, so it should not have to wait for a core.
+    gc.set_threshold(200_000, 20, 20)
+    asyncio.run(_serve())

@@ -13,8 +13,8 @@ from misstep.core.categories import CATEGORIES, category_title
 from misstep.core.files import replacing
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Finding, Verdict
-from misstep.grading.graded import GradedRun
 from misstep.grading.report.wording import headline
+from misstep.grading.tallies import GradedJob
 from misstep.metrics.origins import OriginKind, find_origins
 from misstep.metrics.summary import POSITION_BINS, State, position_bin, state_of
 from misstep.pages.packing import Conversation, Texts, facts_of, task_of, task_previews
@@ -43,7 +43,7 @@ _Mark = Literal["good", "neutral", "origin", "symptom", "unlabelled"]
 
 
 class ReportDraft:
-    """All of the work that need not wait for the last verdict. See `RunFolder.expect`."""
+    """All of the work that need not wait for the last verdict. See `JobFolder.expect`."""
 
     def __init__(self) -> None:
         self.payload = _Payload()
@@ -58,7 +58,7 @@ class ReportDraft:
             self.payload.add(run, verdict)
 
 
-def write_report(run: GradedRun, path: Path) -> None:
+def write_report(run: GradedJob, path: Path) -> None:
     draft = run.tally(ReportDraft)
     # The transcripts are most of the page, and its last part. They need no template and no copy.
     before, _, after = _render(run, draft).rpartition(_TRANSCRIPTS.encode())
@@ -68,7 +68,7 @@ def write_report(run: GradedRun, path: Path) -> None:
         file.write(after)
 
 
-def _render(run: GradedRun, draft: ReportDraft) -> bytes:
+def _render(run: GradedJob, draft: ReportDraft) -> bytes:
     summary, payload = run.summary(), draft.payload
     rows = payload.rows()
     return render_page(

@@ -15,8 +15,8 @@ from rich.text import Text
 from misstep.core.files import replacing
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Finding, Verdict
-from misstep.grading.graded import GradedRun
 from misstep.grading.report.wording import headline, origin_title, warnings
+from misstep.grading.tallies import GradedJob
 from misstep.metrics.origins import Origin, find_origins
 from misstep.metrics.summary import Summary
 from misstep.pages.wording import caveat, one_line, visible
@@ -66,14 +66,14 @@ def _print_runs(summary: Summary, console: Console) -> None:
             console.print(Padding.indent(Text(one_line(error.reason), "dim"), 4))
 
 
-def write_markdown(run: GradedRun, path: Path) -> None:
+def write_markdown(run: GradedJob, path: Path) -> None:
     """For a pull request or a CI job's page."""
     summary = run.summary()
     with replacing(path) as file:
         file.write(("\n\n".join(_markdown_blocks(run, summary)) + "\n").encode())
 
 
-def _markdown_blocks(run: GradedRun, summary: Summary) -> Iterator[str]:
+def _markdown_blocks(run: GradedJob, summary: Summary) -> Iterator[str]:
     yield f"## Misstep: {headline(summary).lower()}"
     if notes := warnings(summary, len(run.skipped)):
         yield "\n".join(f"- **{note}**" for note in notes)
@@ -115,7 +115,7 @@ def _code(text: str) -> str:
     return f"{fence} {line} {fence}" if "`" in line or not line else f"`{line}`"
 
 
-def write_junit(run: GradedRun, path: Path) -> None:
+def write_junit(run: GradedJob, path: Path) -> None:
     """A case per run: errors in it are a failure, and what was not judged is an error.
 
     Written a case at a time, so that memory stays flat.

@@ -1,7 +1,6 @@
 """From a run's faults to its verdict."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from misstep.core.categories import ERRORS
@@ -9,24 +8,34 @@ from misstep.core.labels import Label
 from misstep.core.propagation import propagate
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Finding, Verdict
-from misstep.judges.base import JudgeOptions
+from misstep.judges.base import Judge, JudgeOptions, Traits
 from misstep.judges.builtin.effects import Effect
 from misstep.judges.builtin.history import History
 from misstep.judges.builtin.inspection import Inspection, Review, ends_on_proposal
 from misstep.judges.builtin.text import brief
-from misstep.judges.fingerprint import code_digest
+from misstep.models.meter import Meter
+
+VERSION = 1
+"""Raise it when any verdict changes, so that stored ones are made again. A golden test checks."""
 
 
-class BuiltinJudge:
-    name = "builtin"
+class BuiltinJudge(Judge):
+    role = name = "builtin"
+    traits = Traits(can_use_processes=True)
+    # It sends nothing anywhere, and a mask could fail a schema that the real key meets.
+    may_see_secrets = True
 
     def __init__(self, options: JudgeOptions | None = None) -> None:
         self._options = options or JudgeOptions()
 
+    @classmethod
+    def load(cls, spec: str, options: JudgeOptions, meter: Meter) -> Judge:
+        return cls(options)
+
     @property
     def fingerprint(self) -> Mapping[str, Any]:
         return {
-            "code": code_digest(Path(__file__).parent),
+            "version": VERSION,
             "read_tools": list(self._options.read_tools),
             "write_tools": list(self._options.write_tools),
             "irreversible_tools": list(self._options.irreversible_tools),
@@ -34,9 +43,6 @@ class BuiltinJudge:
 
     async def judge(self, trajectory: Trajectory) -> Verdict:
         return self.verdict(trajectory)
-
-    async def close(self) -> None:
-        """It holds no connections."""
 
     def verdict(self, trajectory: Trajectory) -> Verdict:
         inspection = Inspection(trajectory.tools, self._options)

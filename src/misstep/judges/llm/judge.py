@@ -1,21 +1,18 @@
 """The judge itself: for each vote, for each window, ask until the answer is sound."""
 
 from collections.abc import Mapping
-from functools import partial
-from pathlib import Path
+from functools import cached_property, partial
 from typing import Any
 
 from msgspec.structs import replace
 
 from misstep.core import jsonio
 from misstep.core.errors import UnscoredError
-from misstep.core.trajectory import Trajectory
+from misstep.core.trajectory import Message, Trajectory
 from misstep.core.verdict import Finding, Verdict, with_sound_causes
-from misstep.judges.base import JudgeOptions
-from misstep.judges.deferral import in_turn
-from misstep.judges.fingerprint import code_digest
+from misstep.judges.base import JudgeOptions, in_turn
+from misstep.judges.chat import ChatJudge
 from misstep.judges.llm.answer import Quotes, read_answer, tally
-from misstep.judges.llm.client import chat_client
 from misstep.judges.llm.rubric import SCHEMA, Case, Rubric, Window, grammar
 from misstep.judges.llm.transcript import defuse
 from misstep.judges.llm.windows import REPLY_TOKENS_PER_STEP, Windows
@@ -26,12 +23,10 @@ MOST_ASKS = 3
 MOST_SHRINKS = 8
 
 
-class LlmJudge:
+class LlmJudge(ChatJudge):
     def __init__(self, spec: str, options: JudgeOptions, meter: Meter) -> None:
-        self.name = spec
-        self._options = options
         self._rubric = Rubric(options.rubric)
-        self._client = chat_client(spec, options, meter)
+        super().__init__(spec, options, meter)
 
     @property
     def fingerprint(self) -> Mapping[str, Any]:
@@ -40,8 +35,13 @@ class LlmJudge:
             "rubric": jsonio.digest([self._rubric.text, SCHEMA])[:16],
             "votes": self._options.votes,
             "context_window": self._options.context_window,
-            "code": code_digest(Path(__file__).parent),
         }
+
+    def prompt(self, trajectory: Trajectory) -> object:
+        """The whole run, since only the service may know the window that would split it."""
+        case = Case(trajectory)
+        whole = self._rubric.request(case, Window(case.entries, case.steps))
+        return [whole, self._options.context_window, self._wording_for_windows]
 
     async def judge(self, trajectory: Trajectory) -> Verdict:
         case, count = Case(trajectory), self._options.votes
@@ -71,8 +71,15 @@ class LlmJudge:
             judged.step_labels.update(dict.fromkeys(window.steps, 1))
             judged.steps.update(dict.fromkeys(window.steps, Finding()))
 
-    async def close(self) -> None:
-        await self._client.close()
+    @cached_property
+    def _wording_for_windows(self) -> str | None:
+        """A digest of what the rubric says only when a run is split."""
+        case = Case(Trajectory(messages=[Message("user", "."), *[Message("assistant", ".")] * 3]))
+        try:
+            window = Window(case.entries[:3], case.steps[1:2], findings=".")
+            return jsonio.digest(self._rubric.request(case, window))
+        except UnscoredError:
+            return None
 
     async def _vote(self, case: Case, windows: Windows, sample: int) -> Verdict:
         judged, quotes, shrinks = Verdict(), Quotes(case.run), 0

@@ -2,15 +2,13 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Protocol
 
 from misstep.core.errors import FatalServiceError, MisstepError
 from misstep.core.step_scores import DEFAULT_THRESHOLD, scored_verdict
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Finding, Verdict
-from misstep.judges.base import JudgeOptions
-from misstep.judges.fingerprint import code_digest
+from misstep.judges.base import Judge, JudgeOptions, Traits
 from misstep.judges.prm.families import family_called, family_of_name
 from misstep.judges.prm.scorers import DEFAULT_BATCH_SIZE, LocalScorer, ServedScorer
 from misstep.judges.prm.solution import Solution
@@ -20,6 +18,9 @@ from misstep.models.local import Checkpoint
 from misstep.models.meter import Meter
 from misstep.models.pooling import PoolingClient
 from misstep.models.tokens import estimate_tokens
+
+VERSION = 1
+"""Raise it when a run is laid out or scored in another way. A golden test checks."""
 
 
 class Scorer(Protocol):
@@ -34,7 +35,9 @@ class Scorer(Protocol):
     async def close(self) -> None: ...
 
 
-class PrmJudge:
+class PrmJudge(Judge):
+    role = "reward"
+
     def __init__(self, spec: str, options: JudgeOptions, meter: Meter) -> None:
         self.name = spec
         self._family_name = options.prm_family
@@ -52,11 +55,13 @@ class PrmJudge:
             )
             family = family or family_of_name(model)
             self._scorer = ServedScorer(client, family, Cache(options.cache), meter)
+            self.traits = Traits(calls_service=True, costs_money=True, variables=("OPENAI_",))
         else:
             self._checkpoint = Checkpoint(
                 model, trust_remote_code=options.trust_remote_code, device=options.device
             )
             self._scorer = LocalScorer(self._checkpoint, family, options, meter)
+            self.traits = Traits(holds_weights=True, variables=("HF_TOKEN",))
 
     @property
     def fingerprint(self) -> Mapping[str, Any]:
@@ -64,8 +69,11 @@ class PrmJudge:
             **self._scorer.fingerprint,
             "family": self._family_name,
             "threshold": float(self._threshold),
-            "code": code_digest(Path(__file__).parent),
+            "version": VERSION,
         }
+
+    def request(self, trajectory: Trajectory) -> object:
+        return [self._fingerprint_digest, trajectory.messages, trajectory.tools]
 
     async def judge(self, trajectory: Trajectory) -> Verdict:
         if self._trained:

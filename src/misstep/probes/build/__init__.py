@@ -88,9 +88,10 @@ class Builder:
 
 
 def load_degrader(spec: str, options: JudgeOptions, meter: Meter, concurrency: int) -> Degrader:
-    from misstep.judges.llm.client import chat_client
+    from misstep.judges.chat import chat_client
+    from misstep.judges.registry import judge_class
 
-    if not spec.startswith(("openai:", "anthropic:", "hf:")):
+    if judge_class(spec).role != "chat":
         raise MisstepError(
             f"--judge {spec}: writing distractors takes a chat model, as in openai:MODEL, "
             "anthropic:MODEL or hf:NAME_OR_PATH; leave it out to use none"

@@ -1,10 +1,9 @@
 """A served chat model that calls nobody: it has the reply already, or notes the request."""
 
 from misstep.core import jsonio
-from misstep.core.errors import UnscoredError
+from misstep.core.errors import DeferredError, UnscoredError
 from misstep.grading.executors.batch.ledger import Ledger, Outgoing, Wording
 from misstep.grading.executors.batch.services import Outcome, batch_service
-from misstep.judges.deferral import DeferredError
 from misstep.models.chat import ChatRequest, ChatSettings, ContextOverflowError, Reply, cap_within
 from misstep.models.client import ChatClient, prompt_tokens
 from misstep.models.failures import Kind

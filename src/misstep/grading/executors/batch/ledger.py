@@ -1,5 +1,6 @@
 """What a run folder has asked for, where each request is, and the replies so far."""
 
+import math
 import sqlite3
 from collections.abc import Container, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
@@ -243,3 +244,52 @@ def check_all_is_collected(folder: Path, models: Container[str]) -> None:
             f"({left[0].name or 'unconfirmed'}). Give --batch with the judge and settings that "
             "sent it, or give another --out."
         )
+
+
+class Spending:
+    """The cost limit covers every round of a job, or a loop that waits would lift it."""
+
+    def __init__(self, ledger: Ledger, max_cost: float | None) -> None:
+        self._max_cost = max_cost
+        self._left = math.inf if max_cost is None else max_cost - ledger.committed()
+        self.refusal = ""
+
+    def pays(self, ceiling: float) -> bool:
+        if ceiling > self._left:
+            self.refusal = (
+                f"the next request could cost ${ceiling:.4f}, and ${max(self._left, 0):.4f} is "
+                f"left of the ${self._max_cost:g} limit. Raise --max-cost, or lower --max-tokens."
+            )
+            return False
+        self._left -= ceiling
+        return True
+
+
+class Outbox:
+    """One model's requests, in input order."""
+
+    def __init__(
+        self, ledger: Ledger, model: str, spending: Spending, queue: int | None = None
+    ) -> None:
+        """`queue` is the most prompt tokens that may be at the service at once."""
+        self._spending = spending
+        self._queue = math.inf if queue is None else queue
+        self._queued = ledger.tokens_at_service(model)
+        self._requests = ledger.outgoing(model)
+        self._next = next(self._requests, None)
+        self.taken: list[str] = []
+        """The ids of the lines that the last `take` gave."""
+
+    def take(self, most_requests: float, most_bytes: float) -> Iterator[bytes]:
+        """The lines of one batch. A request too large for any goes alone, to be refused."""
+        self.taken, size = [], 0
+        while (request := self._next) and len(self.taken) < most_requests:
+            size += len(request.line) + 1
+            is_full = self.taken and size > most_bytes
+            must_wait = self._queued and self._queued + request.tokens > self._queue
+            if is_full or must_wait or not self._spending.pays(request.ceiling):
+                return
+            self._queued += request.tokens
+            self.taken.append(request.id)
+            self._next = next(self._requests, None)
+            yield request.line

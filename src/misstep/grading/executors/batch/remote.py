@@ -12,13 +12,13 @@ from pathlib import Path
 
 from misstep.core.errors import FatalServiceError
 from misstep.core.jsonio import dig
-from misstep.grading.executors.batch import unconfirmed
 from misstep.grading.executors.batch.client import DeferringClient
-from misstep.grading.executors.batch.ledger import Batch, Ledger
-from misstep.grading.executors.batch.outbox import Outbox, Purse
+from misstep.grading.executors.batch.ledger import Batch, Ledger, Outbox, Spending
 from misstep.grading.executors.batch.replies import ADVICE, Intake
 from misstep.grading.executors.batch.services import BatchService, State
 from misstep.models.failures import Failure, Kind
+from misstep.readers.containers import file_records
+from misstep.readers.files import InputFile
 
 log = logging.getLogger("misstep")
 
@@ -46,7 +46,7 @@ class Remote:
                 if named := (
                     batch
                     if batch.name
-                    else await unconfirmed.find(batch, service, ledger, self._tell)
+                    else await _find_unconfirmed(batch, service, ledger, self._tell)
                 ):
                     stops.append(await self._collect(named, service, queued[batch.model]))
             except FatalServiceError as error:  # The other batches may be sound.
@@ -57,10 +57,10 @@ class Remote:
                 )
         return next(filter(None, stops), "")
 
-    async def send(self, purse: Purse) -> None:
+    async def send(self, spending: Spending) -> None:
         for model, client in self._clients.items():
-            service, room = client.service, self._ledger.note(f"queue {model}")
-            outbox = Outbox(self._ledger, model, purse, room)
+            service, queue = client.service, self._ledger.note(f"queue {model}")
+            outbox = Outbox(self._ledger, model, spending, queue)
             with self._ledger.scratch() as file:
                 while True:
                     with file.open("wb") as content:
@@ -152,10 +152,10 @@ class Remote:
             return f"{batch.name} failed, and none of it was run: {refusal}"
         stated = re.search(r"Limit: (\d[\d,]*)", refusal)
         limit = int(stated[1].replace(",", "")) if stated else queued_tokens // 2
-        room = int(min(limit, queued_tokens) * _QUEUE_SHARE)
-        self._ledger.set_note(f"queue {batch.model}", room)
+        queue = int(min(limit, queued_tokens) * _QUEUE_SHARE)
+        self._ledger.set_note(f"queue {batch.model}", queue)
         self._tell(
-            f"{batch.name} did not fit the queue, so about {room:,} tokens are sent at a time."
+            f"{batch.name} did not fit the queue, so about {queue:,} tokens are sent at a time."
         )
         return ""
 
@@ -165,3 +165,64 @@ def _made_nothing(failure: Failure) -> bool:
     status = failure.status or 0
     is_refusal = status == 529 or (400 <= status < 500 and status not in (408, 409, 499))
     return is_refusal or failure.kind is Kind.UNREACHABLE
+
+
+_DOUBT = "A stopped run may have sent a batch"
+
+
+def seconds_to_appear(size: int) -> int:
+    """A large batch takes a service longer to list, and costs more if it is sent twice."""
+    return min(20 + size // 10, 120)
+
+
+async def _find_unconfirmed(
+    batch: Batch, service: BatchService, ledger: Ledger, tell: Callable[[str], None]
+) -> Batch | None:
+    """Gives it its name if it exists, and closes it if it surely does not."""
+    name, unended = await _look(batch, service, ledger)
+    if not (name or unended):
+        if batch.account != service.account:
+            raise FatalServiceError(
+                "a stopped run may have sent it under another key or project than this one. "
+                f"Set {service.endpoint.key_variable} as it was then."
+            )
+        seconds = seconds_to_appear(batch.size)
+        tell(f"{_DOUBT}, but none is listed. Looking again in {seconds} seconds.")
+        await asyncio.sleep(seconds)
+        name, unended = await _look(batch, service, ledger)
+    with ledger.transaction():
+        if name:
+            tell(f"Found {name}, which a stopped run had sent.")
+            return ledger.confirm(batch, name)
+        if unended:
+            tell(f"{_DOUBT}. Its requests wait until {', '.join(unended)} can show if it did.")
+        else:
+            tell("It never arrived.")
+            ledger.close(batch)
+    return None
+
+
+async def _look(batch: Batch, service: BatchService, ledger: Ledger) -> tuple[str, list[str]]:
+    """Its name, or else the batches that it may be, whose results are yet to come."""
+    unended = []
+    async for name, is_sure in service.suspects(batch.clue, batch.size):
+        if ledger.knows_batch(name):
+            continue
+        state = None if is_sure else await service.state(name)
+        if state and not state.has_ended:
+            unended.append(name)
+        elif not state or await _ids_in(state, service, ledger) <= set(ledger.left_in(batch)):
+            return name, []
+    return "", unended
+
+
+async def _ids_in(state: State, service: BatchService, ledger: Ledger) -> set[str]:
+    found: set[str] = set()
+    with ledger.scratch() as file:
+        for path in state.results:
+            await service.download(path, file)
+            ids = (dig(each.value, "custom_id") for each in file_records(InputFile(file, "")))
+            found.update(id for id in ids if isinstance(id, str))
+    if not found:
+        raise FatalServiceError("a batch that may be the one has no results to tell by.")
+    return found

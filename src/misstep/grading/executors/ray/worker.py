@@ -8,29 +8,86 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from importlib.metadata import version
 from itertools import count
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
 
 from misstep.core.errors import CostLimitError, FatalServiceError, MisstepError, UnscoredError
-from misstep.core.relay import WarningRelay
-from misstep.grading.executors.ray.connection import library
-from misstep.grading.executors.ray.messages import (
-    Done,
-    Event,
-    Grant,
-    Job,
-    News,
-    Order,
-    Recipe,
-    Release,
-    Remark,
-    Reserve,
-)
-from misstep.models.meter import Meter
+from misstep.grading.executors import WarningRelay
+from misstep.grading.executors.ray.cluster import import_ray
+from misstep.models.meter import Meter, Totals
+
+
+class Recipe(Struct, frozen=True):
+    """How a worker makes its own copy of a judge or model."""
+
+    make: Callable[[Meter], Any]
+    max_cost: float | None
+    folder: str
+    """The command's working folder, which relative paths start from."""
+    keys: dict[str, str]
+
+    @classmethod
+    def of(cls, make: Callable[[Meter], Any], meter: Meter, variables: tuple[str, ...]) -> "Recipe":
+        keys = {name: value for name, value in os.environ.items() if name.startswith(variables)}
+        return cls(make, meter.max_cost, str(Path.cwd()), keys)
+
+    def __repr__(self) -> str:
+        return "Recipe(...)"  # It holds keys.
+
+
+class Job(Struct):
+    id: int
+    call: bytes
+    """A pickled async function of the judge or model."""
+
+
+class Done(Struct):
+    id: int
+    result: Any = None
+    error: MisstepError | None = None
+
+
+class Reserve(Struct):
+    """A worker asks for the money for one call."""
+
+    id: int
+    wanted: float
+    needed: float
+
+
+class Grant(Struct):
+    id: int
+    amount: float = 0
+    refusal: str | None = None
+
+
+class Release(Struct):
+    id: int
+    abandoned: bool
+
+
+class Warned(Struct):
+    """A warning for the user."""
+
+    text: str
+
+
+Order = Job | Grant
+Event = Done | Reserve | Release | Warned
+
+
+class News(Struct):
+    totals: Totals
+    """All that the worker has used, which includes the cost of each call that is released here."""
+    events: list[Event]
 
 
 class Worker:
     async def introduce(self) -> tuple[str, str]:
         """Its version and place. Every version must answer this alike."""
-        node = library().util.get_node_ip_address()
+        node = import_ray().util.get_node_ip_address()
         return version("misstep"), f"{node} (process {os.getpid()})"
 
     async def load(self, recipe: Recipe) -> Done:
@@ -38,9 +95,9 @@ class Worker:
         self._events: list[Event] = []
         self._has_news = asyncio.Event()
         self._jobs: set[asyncio.Task[None]] = set()
-        self._meter = _BorrowingMeter(recipe.max_cost, self._report)
+        self._meter = _ReservingMeter(recipe.max_cost, self._report)
         loop = asyncio.get_running_loop()
-        relay = WarningRelay(lambda text: loop.call_soon_threadsafe(self._report, Remark(text)))
+        relay = WarningRelay(lambda text: loop.call_soon_threadsafe(self._report, Warned(text)))
         logging.getLogger("misstep").addHandler(relay)
         os.environ.update(recipe.keys)
         with suppress(OSError):
@@ -90,7 +147,7 @@ def _portable(error: BaseException) -> MisstepError:
     return (kind or FatalServiceError)(text)
 
 
-class _BorrowingMeter(Meter):
+class _ReservingMeter(Meter):
     def __init__(self, max_cost: float | None, report: Callable[[Event], None]) -> None:
         super().__init__(max_cost)
         self._report = report

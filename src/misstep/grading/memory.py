@@ -1,0 +1,52 @@
+"""A job with no folder. Its runs stay the caller's own objects, whatever they hold."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractAsyncContextManager, nullcontext
+
+from msgspec.structs import replace
+
+from misstep.core.trajectory import Trajectory
+from misstep.core.verdict import Verdict
+from misstep.grading.settings import JobSettings
+from misstep.grading.tallies import NOT_REACHED, T
+from misstep.masking import Masker
+from misstep.metrics.summary import Summary
+
+
+class InMemory:
+    """It has the methods of a `JobFolder` that judging and reports use."""
+
+    def __init__(self, masker: Masker) -> None:
+        self._masker = masker
+
+    def load(self, runs: Iterable[Trajectory], settings: JobSettings) -> None:
+        self._runs = {run.record_id: run for run in runs}
+        self.judge, self.inputs, self.skipped = settings.judge, settings.inputs, settings.skipped
+        unscored = Verdict.unscored(NOT_REACHED)
+        self._verdicts = {id: unscored.about(run, self.judge) for id, run in self._runs.items()}
+
+    def judging(self) -> AbstractAsyncContextManager[None]:
+        return nullcontext()
+
+    def pending(self) -> Iterator[tuple[str, Trajectory]]:
+        return (item for item in self._runs.items() if self._verdicts[item[0]].status != "done")
+
+    def put(self, verdicts: Mapping[str, Verdict]) -> None:
+        self._verdicts.update(verdicts)
+
+    def verdicts(self) -> Iterator[Verdict]:
+        return iter(self._verdicts.values())
+
+    def pairs(self) -> Iterator[tuple[Trajectory, Verdict]]:
+        for id, run in self._runs.items():
+            # No report shows these two, and they need not be JSON.
+            yield self._masker.pair(replace(run, meta={}, reference=None), self._verdicts[id])
+
+    def tally(self, kind: Callable[[], T]) -> T:
+        tally = kind()
+        for run, verdict in self.pairs():
+            tally.add(verdict, run)
+        return tally
+
+    def summary(self) -> Summary:
+        return self.tally(Summary)
