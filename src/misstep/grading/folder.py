@@ -14,8 +14,9 @@ from misstep.core.errors import CostLimitError, MisstepError, check_format
 from misstep.core.files import replacing
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Verdict
+from misstep.grading.executors import Answer
 from misstep.grading.lock import locked_store
-from misstep.grading.reuse import Reuse
+from misstep.grading.reuse import Reuse, store_answers
 from misstep.grading.settings import SETTINGS, SETTINGS_FORMAT, VERDICTS, JobSettings
 from misstep.grading.store import Store
 from misstep.grading.tallies import NOT_REACHED, T, Tallies, Tally
@@ -32,6 +33,7 @@ PROBE_SETTINGS = "probe.json"
 _READ_BEFORE_JUDGING = 256
 # Few enough that a reply which arrives meanwhile waits only a moment.
 _AT_A_TIME = 8
+_SECONDS_BETWEEN_READS = 0.003
 
 
 class JobFolder:
@@ -122,7 +124,7 @@ class JobFolder:
 
         async def read_on() -> None:
             while self._load_more():
-                await asyncio.sleep(0)
+                await asyncio.sleep(_SECONDS_BETWEEN_READS)
 
         reading = asyncio.create_task(read_on())
         try:
@@ -143,13 +145,12 @@ class JobFolder:
     def pending(self) -> Iterator[tuple[str, bytes]]:
         return self._store.pending(self._load_more)
 
-    def put(self, verdicts: Mapping[str, Verdict]) -> None:
-        results = [(key, one.status == "done", jsonio.dumps(one)) for key, one in verdicts.items()]
+    def put(self, answers: Mapping[str, Answer]) -> None:
         with self._store.transaction():
-            self._store.set_results(results)
-        self._given_up.update(key for key, done, _ in results if not done)
+            store_answers(self._store, answers)
+        self._given_up.update(key for key, each in answers.items() if each.verdict.error)
         # More than came in, so that the tallies catch up after waiting for a slow reply.
-        for _ in range(len(results) + _AT_A_TIME):
+        for _ in range(len(answers) + _AT_A_TIME):
             row = self._store.row(self._tallies.runs)
             if not row or not (row.done or row.key in self._given_up):
                 break

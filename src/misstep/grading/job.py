@@ -11,7 +11,7 @@ from misstep.core.errors import MisstepError
 from misstep.core.files import spare_inputs
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Verdict
-from misstep.grading.executors import WAITING, Executor, InlineExecutor
+from misstep.grading.executors import WAITING, Answer, Executor, InlineExecutor
 from misstep.grading.executors.processes import ProcessExecutor, suits_processes
 from misstep.grading.executors.ray.cluster import Cluster
 from misstep.grading.folder import REPORT, JobFolder
@@ -122,9 +122,9 @@ async def grade(source: Input, job: Job, listener: Listener, *, collect: bool = 
             path.unlink(missing_ok=True)
         with listener.judging(graded, meter) as advance:
 
-            def keep(verdicts: Mapping[str, Verdict]) -> None:
-                graded.put(verdicts)
-                for verdict in verdicts.values():
+            def keep(answers: Mapping[str, Answer]) -> None:
+                graded.put(answers)
+                for verdict, _ in answers.values():
                     advance(verdict.error not in (None, WAITING))
 
             async with graded.judging():
@@ -171,7 +171,7 @@ def _executor(judge: Judge, job: Job, meter: Meter, listener: Listener) -> Execu
         from misstep.grading.executors.ray.executor import RayExecutor
 
         return RayExecutor(*how, cluster, job.judge, job.options, meter)
-    if job.out and suits_processes(judge, meter, job.concurrency):
+    if job.out and suits_processes(judge, job.options, meter, job.concurrency):
         return ProcessExecutor(*how, job.options, meter)
     return InlineExecutor(*how)
 

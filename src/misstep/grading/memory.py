@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Verdict
+from misstep.grading.executors import Answer
 from misstep.grading.settings import JobSettings
 from misstep.grading.tallies import NOT_REACHED, T
 from misstep.masking import Masker
@@ -31,8 +32,8 @@ class InMemory:
     def pending(self) -> Iterator[tuple[str, Trajectory]]:
         return (item for item in self._runs.items() if self._verdicts[item[0]].status != "done")
 
-    def put(self, verdicts: Mapping[str, Verdict]) -> None:
-        self._verdicts.update(verdicts)
+    def put(self, answers: Mapping[str, Answer]) -> None:
+        self._verdicts.update((id, answer.verdict) for id, answer in answers.items())
 
     def verdicts(self) -> Iterator[Verdict]:
         return iter(self._verdicts.values())

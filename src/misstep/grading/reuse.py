@@ -1,14 +1,19 @@
 """Which stored verdict a run may keep.
 
-A verdict's key is its judge's `key` for the run, then a digest of the run's ids. So a changed
-request finds nothing, and a run that was only renamed finds the verdict on its old name.
+A verdict is stored under a quick key: the judge's name and fingerprint, and the run. Where a model
+answered, a pointer to it is stored under the digest of the request, which takes longer to work
+out. Any upgrade changes such a judge's quick keys, and the pointers then find each verdict whose
+request is still the same.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import cache
+from pathlib import Path
 
 from misstep.core import jsonio
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Verdict
+from misstep.grading.executors import Answer
 from misstep.grading.settings import JobSettings
 from misstep.grading.store import Store
 from misstep.judges.base import Judge
@@ -20,6 +25,8 @@ class Reuse:
 
     def __init__(self, store: Store, judge: Judge, settings: JobSettings) -> None:
         self._store, self._judge, self._reference = store, judge, settings.reference
+        build = _build() if judge.traits.keyed_on_request else None
+        self._settings = jsonio.digest([judge.name, dict(judge.fingerprint), settings.mask, build])
         self._has_results = store.has_results()
         self._released = _released_judge(judge, settings)
         results = (result for _, result in store.rows(every_item=False) if result)
@@ -40,19 +47,40 @@ class Reuse:
             self._settle(run)
 
     def _settle(self, run: Trajectory) -> tuple[str, bool]:
-        seen, store = run.for_judge(reference=self._reference), self._store
-        request = self._judge.key(seen)
-        key = f"{request}-{jsonio.digest(_ids(run))[:16]}"
-        if not self._has_results:
-            return key, False
-        if store.finished(key):
-            return key, True
-        if self._released and store.rename(_released_key(self._released, run, seen), key):
-            return key, True
-        if result := store.finished(request):
-            verdict = store.decode(result, Verdict).about(run, self._judge.name)
-            store.set_results([(key, True, jsonio.dumps(verdict))])
-        return key, bool(result)
+        seen, store, judge = run.for_judge(reference=self._reference), self._store, self._judge
+        key = jsonio.digest([self._settings, seen, _ids(run)])
+        if not self._has_results or store.finished(key):
+            return key, self._has_results
+        request = judge.request_digest(seen) if judge.traits.keyed_on_request else None
+        found = self._released and store.take(_released_key(self._released, run, seen))
+        if request and not found:
+            # The run's own verdict, or else that on any run which made the same request.
+            targets = store.pointers(_pointer(request, run)) or store.pointers(request)
+            found = next(filter(None, map(store.finished, targets)), None)
+        if found:
+            verdict = store.decode(found, Verdict).about(run, judge.name)
+            store_answers(store, {key: Answer(verdict, request)})
+        return key, bool(found)
+
+
+def store_answers(store: Store, answers: Mapping[str, Answer]) -> None:
+    results = []
+    for key, (verdict, request) in answers.items():
+        results.append((key, verdict.status == "done", jsonio.dumps(verdict)))
+        if request and verdict.status == "done":
+            results.append((_pointer(request, verdict), False, key.encode()))
+    store.set_results(results)
+
+
+def _pointer(request: str, run: Trajectory | Verdict) -> str:
+    return f"{request}-{jsonio.digest(run.record_id)[:16]}"
+
+
+@cache
+def _build() -> str:
+    """While Misstep's files stay the same, so does every request that it makes."""
+    files = sorted(Path(__file__).parents[1].rglob("*"))
+    return jsonio.digest([jsonio.file_digest(f) for f in files if f.suffix in (".py", ".jinja")])
 
 
 def _ids(run: Trajectory) -> dict[str, object]:

@@ -122,18 +122,21 @@ class Store:
         rows = ((*each, _checksum(*each)) for each in results)
         self._db.executemany("INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?)", rows)
 
-    def finished(self, prefix: str) -> bytes | None:
-        """A result that is done, and whose key starts so."""
-        query = "SELECT body FROM results WHERE key >= ?1 AND key < ?1 || '~' AND done LIMIT 1"
-        row = self._db.execute(query, (prefix,)).fetchone()
+    def finished(self, key: str) -> bytes | None:
+        """The result under this key, if it is done."""
+        row = self._db.execute("SELECT body FROM results WHERE key = ? AND done", (key,)).fetchone()
         return row[0] if row else None
 
-    def rename(self, old: str, new: str) -> bool:
-        """Move a result that is done to another key, if there is one."""
-        if body := self.finished(old):
-            self._db.execute("DELETE FROM results WHERE key = ?", (old,))
-            self.set_results([(new, True, body)])
-        return bool(body)
+    def take(self, key: str) -> bytes | None:
+        """`finished`, for a caller that will store the result under another key."""
+        if body := self.finished(key):
+            self._db.execute("DELETE FROM results WHERE key = ?", (key,))
+        return body
+
+    def pointers(self, prefix: str) -> list[str]:
+        """The keys that are pointed to by the rows whose own keys start so."""
+        query = "SELECT body FROM results WHERE key >= ?1 AND key < ?1 || '~' LIMIT 8"
+        return [body.decode() for [body] in self._db.execute(query, (prefix,))]
 
     def copy_to(self, path: Path) -> None:
         with self._explained(), closing(sqlite3.connect(path)) as copy:

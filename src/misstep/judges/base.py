@@ -131,6 +131,8 @@ class Traits(NamedTuple):
     can_use_processes: bool = False
     """Whether copies of it may run in other processes on this machine."""
     can_batch: bool = False
+    keyed_on_request: bool = False
+    """Whether a verdict outlasts all changes that leave its `request` the same."""
     holds_weights: bool = False
     """Whether it loads a model into its process."""
     variables: tuple[str, ...] = ()
@@ -177,8 +179,7 @@ class Judge(ABC):
         """The run as `judge`, `request` and `estimate` are to be given it."""
         return self.masker.run(run) if self.masker and not self.may_see_secrets else run
 
-    def key(self, run: Trajectory) -> str:
-        """A stored verdict is reused for as long as this stays the same."""
+    def request_digest(self, run: Trajectory) -> str:
         request = jsonio.dumps([self.name, self.request(self.shown(run))], order="sorted")
         # A password's mask differs from one machine to the next, so masks count by their order.
         order: dict[bytes, int] = {}

@@ -28,13 +28,14 @@ class ChatJudge(Judge):
         self._options, self._meter = options, meter
         self._client = chat_client(spec, options, meter)
         if isinstance(self._client, LocalChatClient):
-            self.traits = Traits(holds_weights=True, variables=("HF_TOKEN",))
+            self.traits = Traits(keyed_on_request=True, holds_weights=True, variables=("HF_TOKEN",))
         else:
             self.traits = Traits(
                 calls_service=True,
                 costs_money=True,
                 can_use_processes=True,
                 can_batch=True,
+                keyed_on_request=True,
                 variables=(f"{spec.partition(':')[0].upper()}_",),
             )
 

@@ -54,8 +54,8 @@ class PanelJudge(Judge):
         return {"panel": self._file, "version": VERSION, "members": members}
 
     def request(self, trajectory: Trajectory) -> object:
-        keys = [each.key(self._as_seen_by(name, trajectory)) for name, each in self._judges.items()]
-        return [self._file, VERSION, keys]
+        seen = ((judge, self._as_seen_by(name, trajectory)) for name, judge in self._judges.items())
+        return [self._file, VERSION, [judge.request_digest(run) for judge, run in seen]]
 
     async def judge(self, trajectory: Trajectory) -> Verdict:
         screen, heard = self._panel.screen, {}
@@ -100,6 +100,7 @@ def _combined(members: list[Traits]) -> Traits:
         calls_service=any(each.calls_service for each in members),
         costs_money=True if True in costs else None if None in costs else False,
         can_batch=any(each.can_batch for each in members),
+        keyed_on_request=any(each.keyed_on_request for each in members),
         holds_weights=any(each.holds_weights for each in members),
         variables=tuple({prefix for each in members for prefix in each.variables}),
     )

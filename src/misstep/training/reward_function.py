@@ -11,7 +11,7 @@ from misstep.core.concurrency import run_blocking
 from misstep.core.errors import MisstepError, RecordError
 from misstep.core.trajectory import Tool, Trajectory
 from misstep.core.verdict import Verdict
-from misstep.grading.executors import InlineExecutor
+from misstep.grading.executors import Answer, InlineExecutor
 from misstep.judges.base import DEFAULT_CONCURRENCY, JudgeOptions
 from misstep.judges.registry import load_judge
 from misstep.models.meter import Meter
@@ -80,8 +80,8 @@ class Reward:
             else:
                 runs[at] = run, steps
 
-        def keep(verdicts: Mapping[str, Verdict]) -> None:
-            for key, verdict in verdicts.items():
+        def keep(answers: Mapping[str, Answer]) -> None:
+            for key, (verdict, _) in answers.items():
                 rewards[int(key)] = reward = self._score(verdict, runs[int(key)][1])
                 if reward is None:
                     failures.append(verdict.error or "the judge stopped at an error in the prompt")

@@ -7,7 +7,7 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from misstep.core import jsonio
 from misstep.core.concurrency import work_through
@@ -16,11 +16,18 @@ from misstep.core.verdict import Verdict
 from misstep.grading.executors.batch.ledger import check_all_is_collected
 from misstep.judges.base import Judge
 
+
+class Answer(NamedTuple):
+    verdict: Verdict
+    request: str | None = None
+    """The digest of what the judge was asked, where a store will keep it."""
+
+
 Run = Trajectory | bytes
 """A stored run stays JSON until it reaches the process that judges it."""
 Pending = Callable[[], Iterable[tuple[str, Run]]]
 """Gives the runs that have no verdict yet, each after its key."""
-Keep = Callable[[Mapping[str, Verdict]], None]
+Keep = Callable[[Mapping[str, Answer]], None]
 
 WAITING = "waiting for a reply from a batch"
 """The error of a verdict that is unscored for now, though nothing has failed."""
@@ -34,7 +41,7 @@ class Executor(Protocol):
         """Take what the work needs, or refuse, before the folder is changed."""
 
     async def run(self, pending: Pending, keep: Keep) -> None:
-        """Hand verdicts to `keep` as they arrive, under their runs' keys."""
+        """Hand answers to `keep` as they arrive, under their runs' keys."""
 
 
 class InlineExecutor:
@@ -53,19 +60,21 @@ class InlineExecutor:
     async def run(self, pending: Pending, keep: Keep) -> None:
         async def judge_one(item: tuple[str, Run]) -> None:
             key, run = item
-            keep({key: await self.verdict(run)})
+            keep({key: await self.answer(run)})
 
         try:
             await work_through(pending(), judge_one, self.concurrency)
         finally:
             await self.judge.close()
 
-    async def verdict(self, run: Run) -> Verdict:
+    async def answer(self, run: Run) -> Answer:
         """The judge is shown only what it may see, so no judge has to be trusted to be blind."""
-        if isinstance(run, bytes):
-            run = jsonio.decode(run, Trajectory)
-        verdict = await self.ask(run.for_judge(reference=self.reference))
-        return verdict.about(run, self.judge.name)
+        judge = self.judge
+        has_pointer = isinstance(run, bytes) and judge.traits.keyed_on_request
+        whole = jsonio.decode(run, Trajectory) if isinstance(run, bytes) else run
+        seen = whole.for_judge(reference=self.reference)
+        request = judge.request_digest(seen) if has_pointer else None
+        return Answer((await self.ask(seen)).about(whole, judge.name), request)
 
     async def ask(self, seen: Trajectory) -> Verdict:
         return await self.judge.checked_verdict(seen)

@@ -14,14 +14,15 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import count
+from pathlib import Path
 from threading import Thread
 from typing import Any
 
 from misstep.core import jsonio
 from misstep.core.concurrency import work_through
 from misstep.core.errors import MisstepError
-from misstep.core.verdict import Verdict
 from misstep.grading.executors import (
+    Answer,
     InlineExecutor,
     Keep,
     Pending,
@@ -42,21 +43,22 @@ _LEAST_CALLS_IN_FLIGHT = 128
 # A worker takes about as long to start, so a shorter job is better off with none.
 _SECONDS_ALONE = 0.3
 # A judge that only computes is too quick to be sent one run at a time.
-_CHUNK_RUNS, _CHUNK_BYTES = 64, 2**18
-_CHUNKS_PER_WORKER = 3
+_CHUNK_RUNS, _CHUNK_BYTES = 128, 2**19
+_CHUNKS_PER_WORKER = 2
 _PIPE_BYTES = 2**20
 
 
-def suits_processes(judge: Judge, meter: Meter, concurrency: int) -> bool:
+def suits_processes(judge: Judge, options: JudgeOptions, meter: Meter, concurrency: int) -> bool:
     if not judge.traits.calls_service:
         return judge.traits.can_use_processes
     # Under a cost limit, one meter must see every call.
     is_busy = concurrency >= _LEAST_CALLS_IN_FLIGHT and meter.max_cost is None
-    return judge.traits.can_use_processes and is_busy
+    can_be_read_again = not options.rubric or Path(options.rubric).is_file()
+    return judge.traits.can_use_processes and is_busy and can_be_read_again
 
 
 class ProcessExecutor(InlineExecutor):
-    """Whatever no worker is ready for, or one dies with, is judged in this process."""
+    """What no worker can take, or one dies with, is judged in this process."""
 
     def __init__(
         self, judge: Judge, concurrency: int, reference: bool, options: JudgeOptions, meter: Meter
@@ -64,43 +66,59 @@ class ProcessExecutor(InlineExecutor):
         super().__init__(judge, concurrency, reference)
         self._options, self._meter = options, meter
         self._workers: list[_Worker] = []
+        self._tasks: dict[asyncio.Task[None], asyncio.Future[None]] = {}
+        """Each keeps one worker, and says when that is ready."""
         self._turn = asyncio.Lock()
 
     async def run(self, pending: Pending, keep: Keep) -> None:
         async def judge_chunk(chunk: dict[str, Run]) -> None:
-            keep(dict(zip(chunk, await self._verdicts(list(chunk.values())), strict=True)))
+            await self._start(workers)
+            keep(dict(zip(chunk, await self._answers(list(chunk.values())), strict=True)))
 
         workers = _worker_count(self.concurrency)
         if self.judge.traits.calls_service:
             most_runs, at_once = 1, self.concurrency
         else:
-            most_runs, at_once = _CHUNK_RUNS, workers * _CHUNKS_PER_WORKER or 1
-        serving = [asyncio.create_task(self._keep_worker(n)) for n in range(workers)]
+            most_runs, at_once = (
+                _CHUNK_RUNS,
+                min(workers * _CHUNKS_PER_WORKER or 1, self.concurrency),
+            )
         try:
             with each_warning_once():
                 await work_through(_chunks(pending(), most_runs), judge_chunk, at_once)
         finally:
-            for task in serving:
+            for task in self._tasks:
                 task.cancel()
-            await asyncio.gather(*serving, return_exceptions=True)
+            await asyncio.gather(*self._tasks, return_exceptions=True)
             await self.judge.close()
 
-    async def _verdicts(self, runs: list[Run]) -> list[Verdict]:
-        # One chunk to a turn of the event loop, so that a worker is soon seen to be ready.
-        if len(runs) > 1 and not self._workers:
+    async def _start(self, workers: int) -> None:
+        """Calls to a service wait for the workers. A judge that only computes goes on meanwhile."""
+        is_served = self.judge.traits.calls_service
+        for number in range(len(self._tasks), workers):
+            ready = asyncio.get_running_loop().create_future()
+            delay = 0 if is_served else _SECONDS_ALONE * (number + 1)
+            self._tasks[asyncio.create_task(self._keep_worker(delay, ready))] = ready
+        if is_served:
+            for task, ready in self._tasks.items():
+                if not ready.done():
+                    await asyncio.wait([task, ready], return_when=asyncio.FIRST_COMPLETED)
+        elif not self._workers:
+            # One chunk to a turn of the event loop, so that a worker is soon seen to be ready.
             async with self._turn:
                 await asyncio.sleep(0)
+
+    async def _answers(self, runs: list[Run]) -> list[Answer]:
         if self._workers:
             answer = await min(self._workers, key=lambda each: len(each.asked)).ask(runs)
             if isinstance(answer, MisstepError):
                 raise answer
             if answer:
-                return jsonio.decode(answer, list[Verdict])
-        return [await self.verdict(run) for run in runs]
+                return jsonio.decode(answer, list[Answer])
+        return [await self.answer(run) for run in runs]
 
-    async def _keep_worker(self, number: int) -> None:
-        # One after another, so that starting them takes no core from the work.
-        await asyncio.sleep(_SECONDS_ALONE * (number + 1))
+    async def _keep_worker(self, delay: float, ready: asyncio.Future[None]) -> None:
+        await asyncio.sleep(delay)
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", __name__),
             stdin=asyncio.subprocess.PIPE,
@@ -115,6 +133,7 @@ class ProcessExecutor(InlineExecutor):
             worker.send((self.judge.name, self._options, self.reference))
             if await worker.receive() == self.judge.fingerprint:
                 self._workers.append(worker)
+                ready.set_result(None)
                 await worker.listen(self._meter)
         finally:
             self._workers = [each for each in self._workers if each is not worker]
@@ -130,7 +149,7 @@ class _Worker:
         self.asked: dict[int, asyncio.Future[bytes | MisstepError | None]] = {}
 
     def ask(self, runs: list[Run]) -> asyncio.Future[bytes | MisstepError | None]:
-        """For the verdicts as JSON, the error that stops the job, or None if the worker dies."""
+        """For the answers as JSON, the error that stops the job, or None if the worker dies."""
         id = next(self._ids)
         self.asked[id] = asyncio.get_running_loop().create_future()
         self.send((id, runs))
@@ -196,7 +215,7 @@ async def _serve() -> None:
 
     async def answer(id: int, runs: list[Run]) -> None:
         try:
-            send((id, jsonio.dumps([await executor.verdict(run) for run in runs]), meter.totals()))
+            send((id, jsonio.dumps([await executor.answer(run) for run in runs]), meter.totals()))
         except MisstepError as error:
             send((id, error, meter.totals()))
 

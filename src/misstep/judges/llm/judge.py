@@ -26,6 +26,7 @@ MOST_SHRINKS = 8
 class LlmJudge(ChatJudge):
     def __init__(self, spec: str, options: JudgeOptions, meter: Meter) -> None:
         self._rubric = Rubric(options.rubric)
+        self._latest: Case | None = None
         super().__init__(spec, options, meter)
 
     @property
@@ -39,12 +40,12 @@ class LlmJudge(ChatJudge):
 
     def prompt(self, trajectory: Trajectory) -> object:
         """The whole run, since only the service may know the window that would split it."""
-        case = Case(trajectory)
+        case = self._case_of(trajectory)
         whole = self._rubric.request(case, Window(case.entries, case.steps))
         return [whole, self._options.context_window, self._wording_for_windows]
 
     async def judge(self, trajectory: Trajectory) -> Verdict:
-        case, count = Case(trajectory), self._options.votes
+        case, count = self._case_of(trajectory), self._options.votes
         limit = await self._client.context_window()
         windows = Windows(case, self._rubric, limit, self._client.reply_cap)
 
@@ -70,6 +71,13 @@ class LlmJudge(ChatJudge):
                 self._client.estimate(self._request(case, window, sample), reply_tokens)
             judged.step_labels.update(dict.fromkeys(window.steps, 1))
             judged.steps.update(dict.fromkeys(window.steps, Finding()))
+
+    def _case_of(self, run: Trajectory) -> Case:
+        """A run's prompt is digested and then sent, and is written only once for both."""
+        case, self._latest = self._latest, None
+        if not case or case.run is not run:
+            case = self._latest = Case(run)
+        return case
 
     @cached_property
     def _wording_for_windows(self) -> str | None:

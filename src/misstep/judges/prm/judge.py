@@ -55,13 +55,15 @@ class PrmJudge(Judge):
             )
             family = family or family_of_name(model)
             self._scorer = ServedScorer(client, family, Cache(options.cache), meter)
-            self.traits = Traits(calls_service=True, costs_money=True, variables=("OPENAI_",))
+            self.traits = Traits(
+                keyed_on_request=True, calls_service=True, costs_money=True, variables=("OPENAI_",)
+            )
         else:
             self._checkpoint = Checkpoint(
                 model, trust_remote_code=options.trust_remote_code, device=options.device
             )
             self._scorer = LocalScorer(self._checkpoint, family, options, meter)
-            self.traits = Traits(holds_weights=True, variables=("HF_TOKEN",))
+            self.traits = Traits(keyed_on_request=True, holds_weights=True, variables=("HF_TOKEN",))
 
     @property
     def fingerprint(self) -> Mapping[str, Any]:

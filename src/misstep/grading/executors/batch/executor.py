@@ -11,7 +11,7 @@ from misstep.core.errors import CostLimitError, DeferredError, FatalServiceError
 from misstep.core.files import replacing
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Verdict
-from misstep.grading.executors import WAITING, InlineExecutor, Keep, Pending
+from misstep.grading.executors import WAITING, Answer, InlineExecutor, Keep, Pending
 from misstep.grading.executors.batch.client import DeferringClient
 from misstep.grading.executors.batch.ledger import Ledger, Outbox, Spending, check_all_is_collected
 from misstep.grading.executors.batch.remote import Remote
@@ -71,8 +71,8 @@ class BatchExecutor(InlineExecutor):
     async def run(self, pending: Pending, keep: Keep) -> None:
         """Raises `CostLimitError` if the limit keeps back all that is still needed."""
 
-        def keep_scored(verdicts: Mapping[str, Verdict]) -> None:
-            keep({key: each for key, each in verdicts.items() if each.status == "done"})
+        def keep_scored(answers: Mapping[str, Answer]) -> None:
+            keep({key: each for key, each in answers.items() if each.verdict.status == "done"})
 
         with Ledger.opened(self._folder) as ledger:
             try:
