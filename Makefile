@@ -4,21 +4,26 @@ ROUNDS ?= 50000
 SEED ?= 1
 PIP_FLAGS ?=
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 BIOME := .tools/node_modules/.bin/biome
 # Node is optional, except in CI.
 biome = $(if $(CI)$(wildcard $(BIOME)),$(BIOME) check $(1),@echo "JavaScript and CSS skipped: Biome is not installed (see CONTRIBUTING.md)")
 
-.PHONY: demo dev test bench docs promises fuzz lint format
+.PHONY: demo dev check test bench docs promises fuzz lint format
 
 demo: $(VENV)/.base
 	$(BIN)/misstep grade examples/runs.jsonl --out misstep-run
 
 dev: $(VENV)/.dev
 
+check: lint
+	@$(BIN)/python -m compileall -q src
+	$(PYTEST) --quiet -m 'not slow'
+
 # Tests start the command hundreds of times, so its byte code must be there.
 test: $(VENV)/.dev
 	@$(BIN)/python -m compileall -q src
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder --durations 15
+	$(PYTEST) --durations 15
 
 bench: $(VENV)/.dev
 	@$(BIN)/python -m compileall -q src

@@ -11,6 +11,8 @@ import pytest
 from tests.guides import follow
 from tests.support import ROOT, cli, program, read_jsonl, say, write_jsonl
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def log():

@@ -11,6 +11,8 @@ import pytest
 from tests.loopback import Loopback
 from tests.support import ROOT, missing, read_jsonl, say, write_jsonl
 
+pytestmark = pytest.mark.slow
+
 
 def run(*command):
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)

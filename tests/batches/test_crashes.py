@@ -9,6 +9,8 @@ from tests.batches.services import Services
 from tests.batches.support import BOTH, by_batch, is_waiting, judging, to_the_end, write_runs
 from tests.support import COMMAND
 
+pytestmark = pytest.mark.slow
+
 BAD_GATEWAY = 502, {"error": {"message": "Bad gateway"}}
 
 

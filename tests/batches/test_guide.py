@@ -5,11 +5,14 @@ from pathlib import Path
 
 import anthropic
 import openai
+import pytest
 
 from tests.batches.services import Services
 from tests.batches.support import grade, judging, statuses, verdicts, write_runs
 from tests.guides import follow
 from tests.support import ROOT
+
+pytestmark = pytest.mark.slow
 
 _RUN_BATCH = f"""
 import sys

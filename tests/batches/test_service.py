@@ -24,6 +24,8 @@ from tests.batches.support import (
 from tests.loopback import Loopback, Reply
 from tests.support import say, user, write_jsonl
 
+pytestmark = pytest.mark.slow
+
 
 def sizes(services):
     return [len(batch.lines) for batch in services.batches]

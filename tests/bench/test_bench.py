@@ -16,6 +16,8 @@ from tests.bench.support import (
 from tests.loopback import Loopback
 from tests.support import cli, read_jsonl
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def maths(tmp_path):

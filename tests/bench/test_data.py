@@ -10,6 +10,8 @@ from misstep.datasets import DATASETS, DataSet, PinnedFile, fetch
 from tests.loopback import Loopback, Reply
 from tests.support import cli
 
+pytestmark = pytest.mark.slow
+
 BODY = b"0123456789" * 100
 PINNED = PinnedFile("part/a.txt", "a", len(BODY), hashlib.sha256(BODY).hexdigest())
 

@@ -7,6 +7,8 @@ from benchmarks.planted import PLANTERS, wordings
 from benchmarks.planted.scenes import small_runs
 from misstep.judges.builtin import BuiltinJudge
 
+pytestmark = pytest.mark.slow
+
 judge = BuiltinJudge().verdict
 WORDS = wordings.load("development")
 

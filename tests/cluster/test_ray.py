@@ -17,6 +17,8 @@ from tests.loopback import Loopback, Reply
 from tests.probes.scripted import write_choices
 from tests.support import ROOT, cli, read_jsonl, say, user, write_jsonl
 
+pytestmark = pytest.mark.slow
+
 GOOD = '{"step_labels": {"1": 1}, "final_label": 1}'
 FRAIL_JUDGE = """
 import os, pathlib, signal, sys

@@ -14,6 +14,8 @@ from tests.completion.asking import complete, likelihoods, load, never
 from tests.completion.tiny import PACKED, PLAIN, WINDOW, Tiny, family, words
 from tests.prm.tiny import edit_weights
 
+pytestmark = pytest.mark.slow
+
 OPTIONS = ["A", "B", "XYZ", "XYW"]
 
 

@@ -5,6 +5,8 @@ import pytest
 from tests.completion.asking import complete, likelihoods, load
 from tests.llama import BASE, llama_server
 
+pytestmark = pytest.mark.slow
+
 COUNTING = "1, 2, 3, 4, 5, 6,"
 CAPITALS = "France: Paris\nItaly: Rome\nGermany:"
 CHOICE = "Which is a fruit? (A) stone (B) apple (C) car\nThe answer is ("

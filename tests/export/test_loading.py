@@ -12,6 +12,8 @@ from tests.guides import follow
 from tests.llama import INSTRUCT
 from tests.support import call, read_jsonl, say, user
 
+pytestmark = pytest.mark.slow
+
 # The model's own template shows no calls.
 TEMPLATE = """\
 {% for m in messages %}<|im_start|>{{ m.role }}

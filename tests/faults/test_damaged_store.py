@@ -11,6 +11,8 @@ from tests.loopback import Loopback
 from tests.rollout.running import roll, rollouts
 from tests.support import cli
 
+pytestmark = pytest.mark.slow
+
 PAGE = 8192
 
 
@@ -34,7 +36,8 @@ def execute(statement, store=STORE):
         database.execute(statement)
 
 
-BAD_ROW = "UPDATE results SET body = substr(body, 9) WHERE rowid = 2"
+# Every other row of a graded folder's results is a pointer, and no verdict.
+BAD_ROW = "UPDATE results SET body = substr(body, 9) WHERE rowid = 3"
 # With the fewest and the most verdicts that each can destroy.
 DAMAGE = {
     "cut off": (lambda: cut_off(STORE.read_bytes().rindex(b"outcome of case 115.")), 1, 40),

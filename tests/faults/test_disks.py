@@ -11,7 +11,10 @@ import pytest
 from tests.faults.support import CONCURRENCY, RUNS, finish, grading
 from tests.support import COMMAND, cli, program, read_jsonl, say, user, write_jsonl
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit and /dev/full")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit and /dev/full"),
+]
 
 
 def run(*arguments, under=(), **streams):

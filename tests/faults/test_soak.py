@@ -4,7 +4,10 @@ import pytest
 
 from benchmarks.soak import FAULTS, Plan, Service, SoakError, check_verdicts, known_answer, soak
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="watches the command in /proc")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="watches the command in /proc"),
+]
 
 
 def test_a_short_soak(tmp_path):

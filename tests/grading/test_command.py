@@ -7,6 +7,8 @@ import pytest
 
 from tests.support import ROOT, cli, read_jsonl, say, write_jsonl
 
+pytestmark = pytest.mark.slow
+
 JUDGE = """
 from misstep import Finding, Verdict
 

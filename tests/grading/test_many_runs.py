@@ -11,6 +11,8 @@ import pytest
 
 from tests.support import COMMAND, call, cli, read_jsonl, result, say, user, write_jsonl
 
+pytestmark = pytest.mark.slow
+
 RUNS = 600
 GRADE = ("grade", "log.jsonl", "--out", "run", "--judge", "judges.py:noting")
 JUDGES = """

@@ -8,6 +8,8 @@ import pytest
 
 from tests.support import COMMAND, call, result, say, user, write_jsonl
 
+pytestmark = pytest.mark.slow
+
 CLEAN = {"record_id": "a", "messages": [user("Hello"), say("Hello.")], "step_labels": {"1": 1}}
 FAULTY = {"messages": [user("Go."), call("fly"), result("no")], "tools": [{"name": "walk"}]}
 

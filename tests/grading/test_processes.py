@@ -15,10 +15,13 @@ from tests.llm.support import answer, step
 from tests.loopback import Loopback, Reply
 from tests.support import COMMAND, cli, read_jsonl
 
-pytestmark = pytest.mark.skipif(
-    sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2,
-    reason="needs Linux and two cores",
-)
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(
+        sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2,
+        reason="needs Linux and two cores",
+    ),
+]
 
 FIRST, RUNS = 10, 40
 MANY = ("--concurrency", "128", "--no-report")

@@ -2,8 +2,12 @@
 
 from pathlib import Path
 
+import pytest
+
 from tests.probes import scripted
 from tests.support import ROOT, cli
+
+pytestmark = pytest.mark.slow
 
 RUNS = ROOT / "examples/runs.jsonl"
 

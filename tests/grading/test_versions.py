@@ -7,6 +7,8 @@ import hashlib
 import json
 import shutil
 
+import pytest
+
 import misstep
 from misstep.judges.builtin import judge as builtin
 from misstep.judges.prm import judge as prm
@@ -37,6 +39,7 @@ def test_the_built_in_judge_on_the_examples():
     assert_golden("builtin, on the examples", builtin.VERSION, built_in(EXAMPLES))
 
 
+@pytest.mark.slow
 def test_the_built_in_judge_on_real_runs(data):
     sets = ("agentprocessbench/trajectories/hotpotqa.jsonl", "tau2-runs", "swebench-mini")
     verdicts = built_in(*(data / name for name in sets))

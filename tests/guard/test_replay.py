@@ -2,11 +2,15 @@
 
 import json
 
+import pytest
+
 from benchmarks.guard import agentrx_labels
 from tests.guard.shop import ASK, INVENTED, did
 from tests.guides import follow
 from tests.loopback import Loopback, Reply
 from tests.support import ROOT, cli, write_jsonl
+
+pytestmark = pytest.mark.slow
 
 WRONG = did("update_order", order=INVENTED)
 RUNS = [

@@ -9,6 +9,8 @@ from misstep.readers import parse_run
 from tests.labels.reviews import as_json, grade, labelling, output, review, run
 from tests.support import cli, parse_jsonl, read_jsonl, write_jsonl
 
+pytestmark = pytest.mark.slow
+
 
 def export(*arguments):
     return {line["record_id"]: line for line in parse_jsonl(output("labels", "export", *arguments))}

@@ -8,6 +8,8 @@ import misstep
 from tests.labels.reviews import as_json, grade, labelling, output, review, run
 from tests.support import cli, read_jsonl, write_jsonl
 
+pytestmark = pytest.mark.slow
+
 
 def test_settled_labels_win_and_disputes_are_left_out_and_counted(folder):
     result = cli("score", folder, "--labels", folder, "--json")

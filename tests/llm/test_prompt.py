@@ -14,6 +14,8 @@ from tests.llama import download
 from tests.llm.support import POLICY, approve, grade, prompt_for, refund_run
 from tests.support import call, result, say, system, user
 
+pytestmark = pytest.mark.slow
+
 PASSAGE = (
     "The harbour light was first lit in 1868, and its keepers lived in the cottage below. " * 2
 )

@@ -1,7 +1,11 @@
 """The whole path against a real server. So small a model proves plumbing, not judgement."""
 
+import pytest
+
 from tests.llama import llama_server
 from tests.support import cli, read_jsonl, say, system, user, write_jsonl
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_command_grades_through_llama_server():

@@ -17,6 +17,8 @@ from misstep.models.local_chat import Generator
 from misstep.models.meter import Meter
 from tests.llama import INSTRUCT, download
 
+pytestmark = pytest.mark.slow
+
 CAPITAL = "What is the capital of France? Answer in one short sentence."
 ESSAY = "Write a very long essay on the history of the world."
 SOLUTION = {"problem": "What is 2 + 2?", "steps": ["2 + 2 = 5."]}

@@ -14,6 +14,8 @@ from tests.masking.keys import KEY, KEYS, MASK, leaks, noise, readable
 from tests.probes.agent_runs import build, library
 from tests.support import ROOT, call, cli, result, say, system, user, write_jsonl
 
+pytestmark = pytest.mark.slow
+
 PLACES = dict(
     zip(
         ["system", "argument", "result", "reasoning", "tool", "default", "reference"],

@@ -5,9 +5,13 @@ import random
 import re
 from pathlib import Path
 
+import pytest
+
 import misstep
 from tests.loopback import Loopback, Reply
 from tests.support import cli, read_jsonl, say, user, write_jsonl
+
+pytestmark = pytest.mark.slow
 
 LABELS = {"sound": 1, "murky-good": 1, "murky-bad": -1, "broken": -1}
 # The cheap judge cannot tell the murky steps apart. The dear one calls the bad ones neutral.

@@ -7,6 +7,8 @@ import pytest
 import misstep
 from tests.support import cli, read_jsonl, write_jsonl
 
+pytestmark = pytest.mark.slow
+
 MEMBERS = ("a.jsonl", "b.jsonl", "c.jsonl")
 
 

@@ -3,7 +3,11 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from tests.support import cli, say, user, write_jsonl
+
+pytestmark = pytest.mark.slow
 
 
 def graded():

@@ -22,6 +22,8 @@ from tests.prm.tiny import (
     scores,
 )
 
+pytestmark = pytest.mark.slow
+
 RUNS = [run(*solution) for solution in SOLUTIONS]
 OWN_CODE = """
 import pathlib

@@ -9,6 +9,8 @@ from misstep.core.step_scores import at_threshold
 from tests.prm.tiny import SOLUTIONS, WINDOW, edit_weights, run, scores
 from tests.support import call, cli, read_jsonl, result, say, system, user, write_jsonl
 
+pytestmark = pytest.mark.slow
+
 RUNS = [run(*solution) for solution in SOLUTIONS]
 
 

@@ -11,6 +11,8 @@ from tests.loopback import Loopback, Reply
 from tests.prm.tiny import SOLUTIONS, WINDOW, run, scores
 from tests.support import cli, read_jsonl, write_jsonl
 
+pytestmark = pytest.mark.slow
+
 QWEN = "prm:Qwen/Qwen2.5-Math-PRM-7B"
 RUNS = [run(*solution) for solution in SOLUTIONS]
 STEP_TAGS = {"qwen": "<extra_0>", "math-shepherd": " ки"}

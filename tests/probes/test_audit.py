@@ -1,7 +1,11 @@
 import json
 from random import Random
 
+import pytest
+
 from tests.support import cli, write_jsonl
+
+pytestmark = pytest.mark.slow
 
 
 def audited(rows):

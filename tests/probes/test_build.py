@@ -3,6 +3,8 @@ import re
 from collections import Counter
 from pathlib import Path
 
+import pytest
+
 from tests.probes.agent_runs import (
     FAREWELL,
     SCRIPT,
@@ -16,6 +18,8 @@ from tests.probes.agent_runs import (
     wrong,
 )
 from tests.support import cli, read_jsonl, write_jsonl
+
+pytestmark = pytest.mark.slow
 
 TASKS = range(16)
 RUNS = [library(task) for task in TASKS]

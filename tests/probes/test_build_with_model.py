@@ -3,8 +3,12 @@
 import json
 import re
 
+import pytest
+
 from tests.loopback import Loopback, Reply
 from tests.probes.agent_runs import FAREWELL, SCRIPT, build, library, of_task, right, wrong
+
+pytestmark = pytest.mark.slow
 
 RUNS = [library(task) for task in range(8)]
 

@@ -24,6 +24,8 @@ from tests.probes.scripted import (
 )
 from tests.support import COMMAND, cli, read_jsonl, write_jsonl
 
+pytestmark = pytest.mark.slow
+
 
 def test_all_17_tasks_and_the_published_averages():
     for name in TASKS:

@@ -13,6 +13,8 @@ import misstep
 from tests.loopback import Loopback
 from tests.support import cli, read_jsonl, write_jsonl
 
+pytestmark = pytest.mark.slow
+
 PAID = Path(__file__).parent / "format1/paid"
 PORT = 18432  # A served model is known by its address.
 ANSWER = '{"step_labels": {"1": -1, "3": -1}, "final_label": -1}'

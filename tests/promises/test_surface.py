@@ -1,6 +1,10 @@
 """A program that was written against a release keeps working."""
 
+import pytest
+
 from tests.promises.surface import promised, surface
+
+pytestmark = pytest.mark.slow
 
 
 def test_every_promise_is_kept_and_every_new_one_is_on_record():

@@ -2,8 +2,12 @@
 
 from pathlib import Path
 
+import pytest
+
 from misstep.readers.formats import chat
 from tests.readers import fuzzing
+
+pytestmark = pytest.mark.slow
 
 
 def test_damaged_containers_and_own_logs_give_runs_or_clear_errors(tmp_path):

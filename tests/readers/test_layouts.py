@@ -11,6 +11,8 @@ from misstep.readers.containers import file_records
 from misstep.readers.files import find_files
 from tests.readers.saved import as_csv, as_lines, as_parquet
 
+pytestmark = pytest.mark.slow
+
 
 def with_roles_in_capitals(value):
     if isinstance(value, list):

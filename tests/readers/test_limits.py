@@ -18,6 +18,8 @@ from misstep.readers.scan import UNEXPECTED, Formats, Scan
 from tests.readers.saved import as_lines, as_zip, as_zstd
 from tests.support import COMMAND, say, write_jsonl
 
+pytestmark = pytest.mark.slow
+
 MIB = limits.MIB
 RUN = {"messages": [say("fine")]}
 GOOD = as_lines([RUN])

@@ -1,4 +1,8 @@
+import pytest
+
 from tests.support import ROOT, cli, read_jsonl
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_demo_finds_the_fault_written_into_each_example(tmp_path):

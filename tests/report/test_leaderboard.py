@@ -16,6 +16,8 @@ from misstep.readers.predictions import Recorded
 from tests.report.scenes import NASTY
 from tests.support import cli, say, user, write_jsonl
 
+pytestmark = pytest.mark.slow
+
 STEPS = (1, 3, 5)
 TRUTH = {
     "shop:clean": (1, 1, 1),

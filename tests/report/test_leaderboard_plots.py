@@ -11,6 +11,8 @@ from misstep.pages.plots import Axis, Figure, IntervalPlot, Plot, Point, Series,
 from misstep.pages.tables import Table
 from tests.report.scenes import NASTY
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("axis", "values", "ticks"),

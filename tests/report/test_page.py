@@ -17,6 +17,8 @@ from misstep.readers import parse_run
 from tests.report.scenes import NASTY, RUNS, RunInMemory
 from tests.support import say, user
 
+pytestmark = pytest.mark.slow
+
 
 def expect_listed(page, *ids):
     expect(page.locator(".run-link")).to_have_text(list(ids))

@@ -14,6 +14,8 @@ from misstep.readers import parse_run
 from tests.report.scenes import RUNS, RunInMemory
 from tests.support import call, user
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_terminal_ranks_origins_and_puts_irreversible_errors_first(shop):
     assert shop.terminal.startswith("3 of 4 scored runs have errors")

@@ -18,6 +18,8 @@ from tests.report.scenes import NASTY
 from tests.review.serving import serving
 from tests.support import call, cli, read_jsonl, result, say, system, user, write_jsonl
 
+pytestmark = pytest.mark.slow
+
 REMOTE = "![x](http://127.0.0.1:9/x.png) <link rel=stylesheet href=//127.0.0.1:9/x.css>"
 HOSTILE = f"{NASTY} {REMOTE}"
 HOSTILE_ID = "<img src=x onerror=alert(1)> #&/?%"

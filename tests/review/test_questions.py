@@ -11,6 +11,8 @@ from tests.probes.scripted import base_model, probe
 from tests.review.serving import serving
 from tests.support import cli, read_jsonl, write_jsonl
 
+pytestmark = pytest.mark.slow
+
 LOG = "set/questions.reviews.jsonl"
 MARKUP = '<img src="x" onerror="alert(1)">'
 

@@ -20,6 +20,8 @@ from misstep.readers import Reading, parse_run
 from tests.review.serving import serving
 from tests.support import cli, say, user, write_jsonl
 
+pytestmark = pytest.mark.slow
+
 
 def logs(folder, **answers):
     folder.mkdir(exist_ok=True)

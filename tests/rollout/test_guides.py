@@ -1,7 +1,11 @@
 from pathlib import Path
 
+import pytest
+
 from tests.guides import follow
 from tests.support import ROOT, read_jsonl
+
+pytestmark = pytest.mark.slow
 
 # In place of a reader at the browser.
 REVIEWING = """

@@ -5,6 +5,8 @@ import pytest
 from tests.loopback import Loopback, Reply
 from tests.rollout.running import FILE, REFUND, acting, events, results, roll, rollouts
 
+pytestmark = pytest.mark.slow
+
 INVENTED = ("refund", {"order_id": "ORD-7345"})
 
 

@@ -1,7 +1,11 @@
 from pathlib import Path
 
+import pytest
+
 from tests.rollout.running import results, roll, rollouts
 from tests.rollout.small_model import tool_calling_server, with_examples
+
+pytestmark = pytest.mark.slow
 
 ENVIRONMENT = """
 class Weather:

@@ -10,6 +10,8 @@ from tests.loopback import Loopback, Reply
 from tests.rollout.running import acting, results, roll, rollouts
 from tests.support import write_jsonl
 
+pytestmark = pytest.mark.slow
+
 COMMAND = shlex.join([sys.executable, str(Path(__file__).with_name("counter_server.py"))])
 ADD = ("add", {"amount": 2})
 

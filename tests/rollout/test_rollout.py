@@ -8,6 +8,8 @@ from tests.loopback import Loopback, Reply
 from tests.rollout.running import FILE, REFUND, SHOP, acting, events, results, roll, rollouts
 from tests.support import write_jsonl
 
+pytestmark = pytest.mark.slow
+
 
 def test_each_model_and_sample_has_a_fresh_world_and_raising_n_only_adds():
     both = ["--model", "anthropic:other", "--json"]

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support import cli, write_jsonl
 
+pytestmark = pytest.mark.slow
+
 
 def version(name, failing=(), unscored=(), tasks=range(30), category="loop"):
     def verdict(task, rollout):

@@ -11,6 +11,8 @@ from misstep.evaluation.best_of_n import chance_of_success
 from misstep.evaluation.error_rate import corrected_rate
 from tests.support import cli, read_jsonl, say, write_jsonl
 
+pytestmark = pytest.mark.slow
+
 
 def rollout(record_id, *labels, **fields):
     ids = {"record_id": record_id, "task_id": record_id.split(":")[0]}

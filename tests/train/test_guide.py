@@ -2,6 +2,7 @@
 
 from itertools import chain, islice
 
+import pytest
 from sklearn.metrics import roc_auc_score
 
 import misstep
@@ -10,6 +11,8 @@ from benchmarks.trained_model import development_wordings, is_fault
 from misstep.training.splits import is_held_out
 from tests.guides import follow
 from tests.support import write_jsonl
+
+pytestmark = pytest.mark.slow
 
 
 def planted(hosts, words, pairs):

@@ -13,6 +13,8 @@ from tests.support import call, result, say, system, user, write_jsonl
 from tests.train import support
 from tests.train.support import refund, refunds, trained
 
+pytestmark = pytest.mark.slow
+
 ALL = ["--test-share", 0]
 
 

@@ -17,6 +17,8 @@ from tests.prm.tiny import edit_config, edit_weights
 from tests.support import call, result, say, system, user
 from tests.train.support import REPLIES, chances, refund, refunds
 
+pytestmark = pytest.mark.slow
+
 
 def grade(model, *runs, **options):
     return misstep.grade(runs, f"prm:{model}", **options)

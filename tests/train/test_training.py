@@ -17,6 +17,8 @@ from misstep.training.reward.trainer import Trainer
 from tests.support import say, user, write_jsonl
 from tests.train.support import chances, refund, refunds, run_train, trained
 
+pytestmark = pytest.mark.slow
+
 
 def weights(folder):
     return Path(folder, "model.safetensors").read_bytes()

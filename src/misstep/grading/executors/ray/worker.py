@@ -37,9 +37,9 @@ class Recipe(Struct, frozen=True):
         return "Recipe(...)"  # It holds keys.
 
 
-class Job(Struct):
+class Call(Struct):
     id: int
-    call: bytes
+    function: bytes
     """A pickled async function of the judge or model."""
 
 
@@ -74,7 +74,7 @@ class Warned(Struct):
     text: str
 
 
-Order = Job | Grant
+Order = Call | Grant
 Event = Done | Reserve | Release | Warned
 
 
@@ -94,7 +94,7 @@ class Worker:
         """Gives the fingerprint. Keys come in a call, since Ray stores an actor's set-up."""
         self._events: list[Event] = []
         self._has_news = asyncio.Event()
-        self._jobs: set[asyncio.Task[None]] = set()
+        self._calls: set[asyncio.Task[None]] = set()
         self._meter = _ReservingMeter(recipe.max_cost, self._report)
         loop = asyncio.get_running_loop()
         relay = WarningRelay(lambda text: loop.call_soon_threadsafe(self._report, Warned(text)))
@@ -114,8 +114,8 @@ class Worker:
                 self._meter.receive(order)
             else:
                 task = asyncio.create_task(self._do(order))
-                self._jobs.add(task)
-                task.add_done_callback(self._jobs.discard)
+                self._calls.add(task)
+                task.add_done_callback(self._calls.discard)
 
     async def news(self) -> News:
         """Waits until there is some."""
@@ -125,15 +125,15 @@ class Worker:
         return News(self._meter.totals(), events)
 
     async def close(self) -> None:
-        for task in self._jobs:
+        for task in self._calls:
             task.cancel()
         await self._model.close()
 
-    async def _do(self, job: Job) -> None:
+    async def _do(self, call: Call) -> None:
         try:
-            self._report(Done(job.id, await pickle.loads(job.call)(self._model)))
+            self._report(Done(call.id, await pickle.loads(call.function)(self._model)))
         except (Exception, SystemExit) as error:  # noqa: BLE001 - it is raised in the command
-            self._report(Done(job.id, error=_portable(error)))
+            self._report(Done(call.id, error=_portable(error)))
 
     def _report(self, event: Event) -> None:
         self._events.append(event)
