@@ -91,7 +91,8 @@ def _ids(run: Trajectory) -> dict[str, object]:
 def _released_judge(judge: Judge, settings: JobSettings) -> tuple[str, str] | None:
     """The judge's name, and its part of a key in format 1. That format kept no requests, so its
     `run.json` has to show that the model, the settings and the rubric are today's."""
-    if not (then := settings.migrated_from):
+    then = settings.migrated_from
+    if not then or judge.fingerprint.get("version", 1) != 1:
         return None
     is_same = then.mask == settings.mask
     mask = released_mask(then.fingerprint) if is_same else mask_digest(settings.mask)

@@ -206,9 +206,7 @@ class Judge(ABC):
 
     @cached_property
     def _fingerprint_digest(self) -> str:
-        # A judge that sees secrets has them masked only in its verdicts, as this setting says.
-        mask = self.masker.recorded if self.masker and self.may_see_secrets else None
-        return jsonio.digest([dict(self.fingerprint), mask])
+        return jsonio.digest(dict(self.fingerprint))
 
 
 def _check(verdict: Verdict, run: Trajectory) -> None:

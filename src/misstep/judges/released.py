@@ -26,10 +26,12 @@ def mask_digest(recorded: bool | list[str]) -> str | None:
 
 
 def as_released(fingerprint: Mapping[str, Any], mask: str | None) -> dict[str, Any]:
-    """`mask` is the masking's digest, or None if it is off. A later version matches nothing."""
-    then = dict(fingerprint)
-    if then.get("version") == 1:
-        del then["version"]
+    """`mask` is the masking's digest, or None if it is off.
+
+    Versions are left out. A free judge that only had a part in a panel's verdict, or in a
+    rollout, is no reason to pay for those again when it changes.
+    """
+    then = {field: value for field, value in fingerprint.items() if field != "version"}
     for field in _SOURCE.keys() & then.keys():
         then["code"] = _SOURCE[field]
     if members := then.get("members"):

@@ -41,6 +41,12 @@ class BuiltinJudge(Judge):
             "irreversible_tools": list(self._options.irreversible_tools),
         }
 
+    def request(self, trajectory: Trajectory) -> object:
+        """Only a panel asks. New rules are no reason to pay its other members again."""
+        settings = {name: value for name, value in self.fingerprint.items() if name != "version"}
+        mask = self.masker and self.masker.recorded
+        return [settings, mask, trajectory.messages, trajectory.tools]
+
     async def judge(self, trajectory: Trajectory) -> Verdict:
         return self.verdict(trajectory)
 
