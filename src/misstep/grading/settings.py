@@ -13,6 +13,7 @@ from misstep.core import jsonio
 from misstep.core.errors import MisstepError
 from misstep.judges.base import Judge, JudgeOptions
 from misstep.masking import Masker
+from misstep.models.local import LocalModel
 from misstep.readers import Skipped
 from misstep.readers.files import RUN_STORE, RUN_VERDICTS
 
@@ -36,6 +37,7 @@ class JobSettings(Struct, kw_only=True):
     inputs: list[str] = []
     input_format: str | None = None
     fingerprint: dict[str, Any] = {}
+    local_models: list[LocalModel] = []
     skipped: list[Skipped] = []
     unlisted_skips: int = 0
     """How many more records were skipped than are listed."""
@@ -49,6 +51,7 @@ class JobSettings(Struct, kw_only=True):
             options=_recorded(options),
             mask=Masker(options.mask).recorded,
             fingerprint=dict(judge.fingerprint),
+            local_models=judge.local_models(),
             **others,
         )
 

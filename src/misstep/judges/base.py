@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from misstep.masking import Masker
     from misstep.models.chat import ChatSettings
     from misstep.models.client import ChatClient
+    from misstep.models.local import LocalModel
     from misstep.models.meter import Meter
 
 K = TypeVar("K")
@@ -165,6 +166,9 @@ class Judge(ABC):
     def request(self, trajectory: Trajectory) -> object:
         """All that the verdict on this run depends on, as JSON."""
         return [self._fingerprint_digest, trajectory]
+
+    def local_models(self) -> list["LocalModel"]:
+        return []
 
     def estimate(self, trajectory: Trajectory) -> None:  # noqa: B027 - most judges are free
         """Add what this run would cost to the judge's meter, calling nothing."""

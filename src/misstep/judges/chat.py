@@ -12,7 +12,7 @@ from misstep.core.trajectory import Trajectory
 from misstep.judges.base import Connect, Judge, JudgeOptions, Traits
 from misstep.models.chat import ChatModel, ChatSettings
 from misstep.models.client import ChatClient
-from misstep.models.local import Checkpoint
+from misstep.models.local import Checkpoint, LocalModel
 from misstep.models.local_chat import LocalChatClient
 from misstep.models.meter import Meter
 
@@ -49,6 +49,9 @@ class ChatJudge(Judge):
             return [self._how_asked, trajectory.steps, self.prompt(trajectory)]
         except UnscoredError:  # The rubric fails on this run, which `judge` will report.
             return super().request(trajectory)
+
+    def local_models(self) -> list[LocalModel]:
+        return [self._client.as_run()] if isinstance(self._client, LocalChatClient) else []
 
     def reconnect(self, connect: Connect) -> None:
         if self.traits.can_batch:

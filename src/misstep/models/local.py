@@ -9,6 +9,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct
+
 from misstep.core.errors import FatalServiceError, MisstepError, missing_extra
 from misstep.core.jsonio import digest, loads
 
@@ -52,6 +54,16 @@ def _prepare() -> None:
         os.environ.setdefault(name, value)
 
 
+class LocalModel(Struct, frozen=True):
+    """How a local model was run. Results record it, and none is keyed on it."""
+
+    model: str
+    revision: str
+    """The Hub's commit, or a digest of the sizes and dates of a folder's files."""
+    dtype: str
+    batch_size: int
+
+
 class Checkpoint:
     """A folder or a name on the Hub. Making one loads nothing; a failure to load is fatal."""
 
@@ -78,6 +90,13 @@ class Checkpoint:
         else:
             revision = folder.name  # The Hub's cache names it after the commit.
         return {"model": self.name, "revision": revision, "own_code": self.trust_remote_code}
+
+    def as_run(self, batch_size: int, dtype: str | None = None) -> LocalModel:
+        """Reads no weights. A named device is not tried, since only a worker may have it."""
+        dtype = dtype or _dtype_on(self._device or self.device.type)
+        if dtype == "auto":
+            dtype = self.settings.get("dtype") or self.settings.get("torch_dtype") or dtype
+        return LocalModel(self.name, self.fingerprint["revision"], str(dtype), batch_size)
 
     @cached_property
     def folder(self) -> Path:
@@ -137,8 +156,7 @@ class Checkpoint:
 
     @property
     def usual_dtype(self) -> str:
-        # Most processors are slow at half precision.
-        return "float32" if self.device.type == "cpu" else "auto"
+        return _dtype_on(self.device.type)
 
     def config(self) -> Any:
         return self._load("AutoConfig")
@@ -222,6 +240,11 @@ class Checkpoint:
             # Never None, at which transformers would ask on the terminal.
             trust = bool(self.trust_remote_code)
             return loader.from_pretrained(source, trust_remote_code=trust, **pinned, **options)
+
+
+def _dtype_on(device: str) -> str:
+    # Most processors are slow at half precision.
+    return "float32" if device.startswith("cpu") else "auto"
 
 
 def _first_line(error: Exception) -> str:

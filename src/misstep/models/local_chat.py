@@ -23,7 +23,7 @@ from misstep.models.chat import (
     Turn,
     cap_within,
 )
-from misstep.models.local import Checkpoint, libraries
+from misstep.models.local import Checkpoint, LocalModel, libraries
 from misstep.models.meter import Meter
 from misstep.models.tokens import Usage
 
@@ -46,6 +46,9 @@ class LocalChatClient(ChatModel):
     def reply_cap(self) -> int:
         """A small model may never stop by itself, so there is always a cap."""
         return self._settings.max_tokens or cap_within(self.known_window())
+
+    def as_run(self) -> LocalModel:
+        return self._checkpoint.as_run(batch_size=1)
 
     def known_window(self) -> int | None:
         return self._settings.context_window or self._checkpoint.window

@@ -13,6 +13,7 @@ from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Verdict
 from misstep.judges.base import Connect, Judge, JudgeOptions, Traits, in_turn
 from misstep.judges.registry import load_judge
+from misstep.models.local import LocalModel
 from misstep.models.meter import Meter
 from misstep.panels.features import Ballot
 from misstep.panels.panel import Member, Panel
@@ -56,6 +57,9 @@ class PanelJudge(Judge):
     def request(self, trajectory: Trajectory) -> object:
         seen = ((judge, self._as_seen_by(name, trajectory)) for name, judge in self._judges.items())
         return [self._file, VERSION, [judge.request_digest(run) for judge, run in seen]]
+
+    def local_models(self) -> list[LocalModel]:
+        return [model for judge in self._judges.values() for model in judge.local_models()]
 
     async def judge(self, trajectory: Trajectory) -> Verdict:
         screen, heard = self._panel.screen, {}

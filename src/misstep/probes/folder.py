@@ -100,7 +100,7 @@ class ProbeFolder:
         self._queue_questions(model, fresh)
         with progress as on_reply:
             asyncio.run(self._ask_pending(model, concurrency, on_reply))
-        self._score(checkpoint)
+        self._score(checkpoint, model)
         if report:
             write_probe_page(self.path / REPORT, self.results)
 
@@ -138,7 +138,7 @@ class ProbeFolder:
         finally:
             await model.close()
 
-    def _score(self, checkpoint: Checkpoint) -> None:
+    def _score(self, checkpoint: Checkpoint, model: Completer) -> None:
         replies = {
             int(at): jsonio.decode(body, Reply) if body else Reply(error=_NOT_REACHED)
             for at, body in self._store.rows(every_item=True)
@@ -148,6 +148,7 @@ class ProbeFolder:
         ]
         self._answers += scored
         self.results.append(self._suite.score(checkpoint.spec, checkpoint.step, scored))
+        self.results[-1].local_model = model.as_run()
         with replacing(self.path / _ANSWERS_FILE) as file:
             file.writelines(jsonio.dumps(answer) + b"\n" for answer in self._answers)
         with replacing(self.path / RESULTS_FILE) as file:

@@ -28,6 +28,11 @@ def probe_tables(checkpoints: Sequence[Results]) -> list[Table]:
 def probe_notes(checkpoints: Sequence[Results]) -> list[str]:
     notes = list(_notes(checkpoints[-1]))
     for results in checkpoints:
+        if local := results.local_model:
+            notes.append(
+                f"{results.model} ran at revision {local.revision}, in {local.dtype}, "
+                f"with a batch size of {local.batch_size:,}."
+            )
         causes = list(results.failures.items())
         notes += (
             f"{results.model} failed on {count(number, 'question')}, counted as wrong: {cause}"

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from misstep.core.errors import MisstepError, RecordError, check_format
 from misstep.metrics.bootstrap import Interval
+from misstep.models.local import LocalModel
 from misstep.probes.asking import Mode
 from misstep.probes.reviews import ReviewCounts
 from misstep.readers.files import InputFile
@@ -81,6 +82,7 @@ class Results(Struct, kw_only=True):
     format: int = RESULTS_FORMAT
     model: str = ""
     step: int | None = None
+    local_model: LocalModel | None = None
     mode: Mode = "generate"
     aptbench: bool = False
     limit: int | None = None

@@ -14,7 +14,7 @@ from misstep.judges.prm.scorers import DEFAULT_BATCH_SIZE, LocalScorer, ServedSc
 from misstep.judges.prm.solution import Solution
 from misstep.judges.prm.trained import CONFIG_KEY, Chances, TrainedScorer, label_of
 from misstep.models.cache import Cache
-from misstep.models.local import Checkpoint
+from misstep.models.local import Checkpoint, LocalModel
 from misstep.models.meter import Meter
 from misstep.models.pooling import PoolingClient
 from misstep.models.tokens import estimate_tokens
@@ -89,6 +89,10 @@ class PrmJudge(Judge):
                 # The threshold goes unnamed, since `misstep score` may apply another.
                 finding.reason = f"The reward model scores it {1 - finding.probabilities[-1]:.3f}."
         return verdict
+
+    def local_models(self) -> list[LocalModel]:
+        batch_size = self._options.batch_size or DEFAULT_BATCH_SIZE
+        return [self._checkpoint.as_run(batch_size)] if self._checkpoint else []
 
     def estimate(self, trajectory: Trajectory) -> None:
         problem, steps = Solution.of(trajectory)

@@ -8,6 +8,7 @@ import msgspec
 from misstep.core.errors import MisstepError, check_above_zero
 from misstep.core.jsonio import digest
 from misstep.models.cache import Cache
+from misstep.models.local import Checkpoint, LocalModel
 from misstep.models.meter import Meter
 from misstep.probes.completion.base import Completer, Completion, Decided, Likelihoods, Prompt
 
@@ -43,7 +44,6 @@ def load_completer(
     kind, _, name = spec.partition(":")
     completer: Completer
     if kind == "hf" and name:
-        from misstep.models.local import Checkpoint
         from misstep.probes.completion.local import LocalCompleter
 
         checkpoint = Checkpoint(name, trust_remote_code=trust_remote_code, device=device)
@@ -70,6 +70,9 @@ class _CachedCompleter:
     @property
     def fingerprint(self) -> Mapping[str, Any]:
         return self._completer.fingerprint
+
+    def as_run(self) -> LocalModel | None:
+        return self._completer.as_run()
 
     async def complete(self, prompt: Prompt, max_tokens: int, decided: Decided) -> Completion:
         key = digest(["complete", self.fingerprint, prompt.text, max_tokens])

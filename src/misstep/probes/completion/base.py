@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 from msgspec import Struct
 
 from misstep.core.errors import UnscoredError
+from misstep.models.local import LocalModel
 from misstep.models.tokens import estimate_tokens
 
 IMPOSSIBLE = -9999.0
@@ -19,6 +20,8 @@ Text = TypeVar("Text", str, list[int])
 LONGEST_PROMPT = 120_000
 """Tokens, as in APTBench's protocol."""
 _CHARACTERS_THAT_OPTIONS_REACH = 500
+
+DEFAULT_BATCH_SIZE = 64
 
 
 class Prompt(Struct, frozen=True):
@@ -56,6 +59,9 @@ class Completer(Protocol):
     @property
     def concurrency(self) -> int:
         """How many calls it likes to have waiting. Similar prompts are best sent close together."""
+
+    def as_run(self) -> LocalModel | None:
+        """None for a served model."""
 
     async def complete(self, prompt: Prompt, max_tokens: int, decided: Decided) -> Completion:
         """The greedy continuation. It may stop as soon as the text so far is `decided`."""

@@ -20,7 +20,6 @@ from misstep.probes.completion.packed import Limits, Packer
 
 log = logging.getLogger("misstep")
 
-_ROWS = 64
 _TOKENS_ON_A_CPU = 256
 _TOKENS_ON_A_GPU = 4096
 _BYTES_OF_KEYS_AND_VALUES = 2 * 2**30
@@ -30,7 +29,7 @@ _BYTES_OF_KEYS_AND_VALUES = 2 * 2**30
 class Engine:
     """Every call here blocks, and all must come from one thread."""
 
-    def __init__(self, model: Any, batch_size: int | None) -> None:
+    def __init__(self, model: Any, batch_size: int) -> None:
         self._model = model
         own = model.generation_config.eos_token_id
         self.ends: set[int] = set(own if isinstance(own, list) else [own]) - {None}
@@ -46,13 +45,17 @@ class Engine:
             log.warning("This model reads one prompt at a time, which is slow: %s", error)
         else:
             tokens = _TOKENS_ON_A_CPU if model.device.type == "cpu" else _TOKENS_ON_A_GPU
-            self._limits = Limits(batch_size or _ROWS, tokens, slots)
+            self._limits = Limits(batch_size, tokens, slots)
             self._packer = Packer(model, self._limits)
 
     @property
     def jobs(self) -> list[Job]:
         running = self._packer.jobs if self._packer else []
         return [*running, *self._alone, *self._waiting, *self._arrived]
+
+    @property
+    def is_packing(self) -> bool:
+        return self._packer is not None
 
     def add(self, job: Job) -> None:
         (self._arrived if self._packer else self._alone).append(job)

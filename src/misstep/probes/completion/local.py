@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from misstep.core.errors import FatalServiceError, UnscoredError
 from misstep.core.jsonio import printable
-from misstep.models.local import Checkpoint
+from misstep.models.local import Checkpoint, LocalModel
 from misstep.models.meter import Meter
 from misstep.probes.completion.base import (
+    DEFAULT_BATCH_SIZE,
     Completion,
     Decided,
     Likelihoods,
@@ -45,7 +46,7 @@ class LocalCompleter:
         self._checkpoint = checkpoint
         self._meter = meter
         self._dtype = dtype
-        self._batch_size = batch_size
+        self._batch_size = batch_size or DEFAULT_BATCH_SIZE
         self._window = context_window
         self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="misstep-model")
         self._engine: Engine | None = None
@@ -56,6 +57,9 @@ class LocalCompleter:
     def fingerprint(self) -> dict[str, Any]:
         dtype = self._dtype or self._checkpoint.usual_dtype
         return self._checkpoint.fingerprint | {"dtype": dtype, "window": self._window}
+
+    def as_run(self) -> LocalModel:
+        return self._checkpoint.as_run(self._batch_size, self.fingerprint["dtype"])
 
     async def complete(self, prompt: Prompt, max_tokens: int, decided: Decided) -> Completion:
         def enough(written: list[int]) -> bool:
@@ -127,6 +131,8 @@ class LocalCompleter:
             from misstep.probes.completion.engine import Engine
 
             self._engine = Engine(model, self._batch_size)
+            if not self._engine.is_packing:
+                self._batch_size = 1
         return self._engine
 
     def _unload(self) -> None:

@@ -30,6 +30,7 @@ class RayCompleter:
         make = partial(load_completer, spec, **options)
         recipe = Recipe.of(make, meter, ("HF_TOKEN",) if is_local else ("OPENAI_",))
         self.fingerprint = model.fingerprint
+        self.as_run = model.as_run
         self.concurrency = model.concurrency * (allocation_here(needs).workers if is_local else 1)
         self._pool = Pool(recipe, self.fingerprint, needs, meter)
 

@@ -51,6 +51,9 @@ class ServedCompleter:
         self._first_calls: dict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._warm: set[int] = set()
 
+    def as_run(self) -> None:
+        return None
+
     async def complete(self, prompt: Prompt, max_tokens: int, decided: Decided) -> Completion:
         """The whole reply is written: a stop sequence could cut text that the answer needs."""
         await self._discover()
