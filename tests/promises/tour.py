@@ -85,6 +85,7 @@ def tour():
             model = f"--model openai:Model{number} --base-url {server.url}"
             ask("probe run", f"{model} --data questions --no-report --out probed/{number}")
     ask("probe correlate", "probed --scores scores.csv")
+    said["compare --json, of probes"] = json.loads(succeed("compare probed/0 probed/1 --json"))
     ask("probe audit", "--data questions")
     ask("score", "run Member1.jsonl --labels runs.jsonl")
     ask("compare", "Member1.jsonl Member2.jsonl --labels runs.jsonl")

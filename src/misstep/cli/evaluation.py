@@ -73,8 +73,10 @@ def show_scorecard(
 
 
 def compare(
-    first: Annotated[str, Argument(metavar="A", help="The verdicts to compare with.")],
-    second: Annotated[str, Argument(metavar="B", help="The new verdicts.")],
+    first: Annotated[
+        str, Argument(metavar="A", help="The verdicts or probe folder to compare with.")
+    ],
+    second: Annotated[str, Argument(metavar="B", help="The new ones.")],
     *,
     labels: flags.OptionalLabels = None,
     random_only: flags.RandomOnly = None,
@@ -88,19 +90,27 @@ def compare(
     json: flags.Json = False,
     markdown: flags.Markdown = None,
 ) -> None:
-    """Compare two versions of an agent or, with --labels, two judges."""
+    """Compare two versions of an agent, two probed models or, with --labels, two judges."""
     from misstep.cli.reading import open_recorded
     from misstep.evaluation import comparison
     from misstep.evaluation.inputs import ScoreOptions
     from misstep.pages.tables import print_tables, to_markdown
+    from misstep.probes import comparison as probes
 
     spare_inputs([first, second, *(labels or ())], [markdown])
     options = ScoreOptions(
         only_predicted=only_predicted, threshold=threshold, tune_on=tune_on, seed=seed
     )
-    inputs = open_recorded([first, second], labels, random_only)
-    result = comparison.compare(inputs, options)
-    tables = comparison.comparison_tables(result)
+    result: comparison.Comparison | probes.ProbeComparison
+    if probes.is_probe_run(first) or probes.is_probe_run(second):
+        if labels or random_only or options != ScoreOptions(seed=seed):
+            raise MisstepError("probe folders hold their own answers, and take no scoring flags")
+        result, skipped = probes.compare_probes(first, second, seed), 0
+        tables = probes.comparison_tables(result)
+    else:
+        inputs = open_recorded([first, second], labels, random_only)
+        result, skipped = comparison.compare(inputs, options), inputs.skipped
+        tables = comparison.comparison_tables(result)
     if json:
         print_json(result)
     else:
@@ -111,7 +121,7 @@ def compare(
         tell(f"gate failed: {result.second} has regressed from {result.first}")
         raise typer.Exit(Exit.GATE_FAILED)
     # Against labels, the protocol says what an unscored run counts for. Without them, nothing does.
-    left_out = inputs.skipped or (not labels and any(result.unscored))
+    left_out = skipped or (not labels and any(result.unscored))
     raise typer.Exit(Exit.INCOMPLETE if left_out else Exit.DONE)
 
 

@@ -31,7 +31,7 @@ from misstep.readers.predictions import Recorded
 COMPARISON_FORMAT = 1
 
 Conclusion = Literal["better", "worse", "mixed", "no clear difference"]
-_REGRESSIONS = ("worse", "mixed")
+REGRESSIONS = ("worse", "mixed")
 
 # For an agent's figures: 1 where more is better, -1 where less is, and 0 for neither.
 _AGENT_DIRECTIONS = {"error_rate": -1, "irreversible_rate": -1, "success_rate": 1, "mean_steps": 0}
@@ -93,7 +93,7 @@ def _compare_judges(
         raise MisstepError(f"{first.name} and {second.name} predict no labelled run in common")
     every_step = key.protocol is EVERY_STEP
     differences = key.protocol.compare(before, after, options.seed)
-    conclusion = _conclude(differences, dict.fromkeys(key.protocol.headline, 1))
+    conclusion = conclude(differences, dict.fromkeys(key.protocol.headline, 1))
 
     def accuracy(pair: Pair) -> float:
         if every_step:
@@ -111,7 +111,7 @@ def _compare_judges(
         first=first.name,
         second=second.name,
         conclusion=conclusion,
-        regression=conclusion in _REGRESSIONS,
+        regression=conclusion in REGRESSIONS,
         tasks=len(by_task[0]),
         differences=differences,
         unscored=(gaps[0], gaps[1]),
@@ -146,23 +146,23 @@ def _compare_agents(first: Recorded, second: Recorded, seed: int) -> Comparison:
             "the same `task_id`"
         )
     differences = _paired(before, after, seed)
-    conclusion = _conclude(differences, _AGENT_DIRECTIONS)
+    conclusion = conclude(differences, _AGENT_DIRECTIONS)
     # Missing verdicts must not pass the gate, so it counts each one in the second as a failure.
     failure = [1.0, 1.0, 0.0, np.nan]
     at_worst = dict.fromkeys(before, np.array(failure)) | _task_means(
         (each.task_id, _agent_figures(each) if each.status == "done" else failure)
         for each in sides[1]
     )
-    worst = _conclude(_paired(before, at_worst, seed), _AGENT_DIRECTIONS)
+    worst = conclude(_paired(before, at_worst, seed), _AGENT_DIRECTIONS)
     notes = _agent_notes(sides, len(before.keys() ^ after.keys()))
-    if worst in _REGRESSIONS and conclusion not in _REGRESSIONS:
+    if worst in REGRESSIONS and conclusion not in REGRESSIONS:
         notes.append(f"What {second.name} left unscored or did not run could hide a regression.")
     return Comparison(
         compares="agents",
         first=first.name,
         second=second.name,
         conclusion=conclusion,
-        regression=conclusion in _REGRESSIONS or worst in _REGRESSIONS,
+        regression=conclusion in REGRESSIONS or worst in REGRESSIONS,
         tasks=len(tasks),
         differences=differences,
         unscored=(len(sides[0]) - len(scored[0]), len(sides[1]) - len(scored[1])),
@@ -239,7 +239,7 @@ def _task_means(rows: Iterable[tuple[str, Sequence[float]]]) -> dict[str, np.nda
     }
 
 
-def _conclude(differences: Mapping[str, Difference], directions: Mapping[str, int]) -> Conclusion:
+def conclude(differences: Mapping[str, Difference], directions: Mapping[str, int]) -> Conclusion:
     gains = {
         (each.difference or 0) * directions[name] > 0
         for name, each in differences.items()
@@ -264,7 +264,7 @@ def comparison_tables(result: Comparison) -> list[Table]:
     names = [result.first, result.second]
     judges = result.compares == "judges"
     overall = Table(
-        _conclusion_text(result).removesuffix("."),
+        f"{conclusion_text(result.conclusion, *names)}, on {wording.count(result.tasks, 'task')}",
         ["", *names, "Difference", "Clear"],
         [
             _figure_row(name, change)
@@ -285,14 +285,12 @@ def comparison_tables(result: Comparison) -> list[Table]:
     return [table for table in tables if table.rows]
 
 
-def _conclusion_text(result: Comparison) -> str:
-    first, second = result.first, result.second
-    finding = {
+def conclusion_text(conclusion: Conclusion, first: str, second: str) -> str:
+    return {
         "better": f"{second} is better than {first}",
         "worse": f"{second} is worse than {first}",
         "mixed": f"{second} is better than {first} on some figures and worse on others",
-    }.get(result.conclusion, f"There is no clear difference between {first} and {second}")
-    return f"{finding}, on {wording.count(result.tasks, 'task')}."
+    }.get(conclusion, f"There is no clear difference between {first} and {second}")
 
 
 def _figure_row(name: str, change: Difference) -> list[str]:

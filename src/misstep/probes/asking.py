@@ -21,7 +21,7 @@ Change it only if the same question would get another reply: if generation stops
 options are rotated otherwise. Any new value will do. This is the one that release 0.1.0 stored.
 """
 
-_ANSWERS_FORMAT = 1
+ANSWERS_FORMAT = 1
 
 
 class Reply(Struct, kw_only=True, omit_defaults=True):
@@ -101,7 +101,7 @@ def _softmax(logprobs: list[float | None]) -> list[float]:
 
 def score_reply(model: str, question: Question, reply: Reply) -> Answer:
     answer = Answer(
-        format=_ANSWERS_FORMAT,
+        format=ANSWERS_FORMAT,
         model=model,
         task=question.task,
         id=question.id,

@@ -29,8 +29,8 @@ _STEP = re.compile(
 )
 _UNITS = {"": 1, "k": 1_000, "m": 1_000_000}
 
-_ANSWERS_FILE = "answers.jsonl"
-OUTPUTS = (RESULTS_FILE, _ANSWERS_FILE, REPORT)
+ANSWERS_FILE = "answers.jsonl"
+OUTPUTS = (RESULTS_FILE, ANSWERS_FILE, REPORT)
 
 _NOT_REACHED = "the run stopped before this question was asked"
 
@@ -149,21 +149,30 @@ class ProbeFolder:
         self._answers += scored
         self.results.append(self._suite.score(checkpoint.spec, checkpoint.step, scored))
         self.results[-1].local_model = model.as_run()
-        with replacing(self.path / _ANSWERS_FILE) as file:
+        with replacing(self.path / ANSWERS_FILE) as file:
             file.writelines(jsonio.dumps(answer) + b"\n" for answer in self._answers)
         with replacing(self.path / RESULTS_FILE) as file:
             file.write(jsonio.pretty(as_document(self.results)))
 
 
-def report_again(path: Path) -> Path:
-    """The page, from the results that the folder stores."""
+def asked_digests(store: Store) -> list[str]:
+    """The `reply_key` of each question, in the order of the last checkpoint's answers."""
+    rows = filter(None, map(store.row, range(store.counts()[0])))
+    # The model's digest is the first half of a key.
+    return [row.key[len(row.key) // 2 :] for row in sorted(rows, key=lambda row: int(row.item))]
 
+
+def stored_results(path: Path) -> list[Results]:
     def refuse(skipped: object) -> None:
         raise MisstepError(str(skipped))
 
+    return [each.results for each in read_results([path / RESULTS_FILE], refuse)]
+
+
+def report_again(path: Path) -> Path:
+    """The page, from the results that the folder stores."""
     with locked(path):
-        saved = read_results([path / RESULTS_FILE], refuse)
-        write_probe_page(path / REPORT, [each.results for each in saved])
+        write_probe_page(path / REPORT, stored_results(path))
     return path / REPORT
 
 
