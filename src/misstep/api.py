@@ -133,6 +133,9 @@ async def grade_async(
         **flags,
     )
     outcome = await grading.grade(source, job, _Warnings())
+    if outcome.not_redone and not outcome.waiting:
+        old = f"{outcome.not_redone:,} earlier verdicts stay, as nothing has replaced them."
+        warnings.warn(old, stacklevel=2)
     result = GradeResult(outcome.verdicts)
     result.estimate, result.gates, result.waiting = outcome.estimate, outcome.gates, outcome.waiting
     return result

@@ -5,13 +5,14 @@ import typer
 from typer import Argument, Option
 
 from misstep.cli import flags
-from misstep.cli.output import Exit, tell
+from misstep.cli.output import Exit, spare_inputs, tell
 from misstep.core.errors import MisstepError
 from misstep.judges.base import DEFAULT_CONCURRENCY, JudgeOptions
 
 
 @flags.with_flags(outputs=flags.SCORE_OUTPUTS, options=flags.JUDGE_OPTIONS, executor=flags.BATCH)
 def bench(
+    context: typer.Context,
     name: Annotated[str, Argument(metavar="NAME", help="agentprocessbench or processbench.")],
     *,
     judge: flags.JudgeSpec = "builtin",
@@ -52,13 +53,13 @@ def bench(
     from misstep.cli.evaluation import show_scorecard
     from misstep.cli.grade import Terminal, exit_unless_judged
     from misstep.core.concurrency import run_blocking
-    from misstep.core.files import spare_inputs
     from misstep.evaluation.bench import SCORES, Bench
     from misstep.evaluation.cases import load_cases
     from misstep.evaluation.suites import suite_named
     from misstep.grading.folder import REPORT
     from misstep.grading.job import Job, grade
-    from misstep.grading.settings import VERDICTS
+    from misstep.grading.outputs import check_outputs
+    from misstep.grading.settings import SETTINGS, VERDICTS
 
     if dry_run and outputs.json:
         raise MisstepError("--dry-run makes no scores, so it has no --json: give one of the two")
@@ -67,8 +68,10 @@ def bench(
     cases = load_cases(suite, data, subsets=subset or (), limit=limit, seed=seed, tell=tell)
     for skipped in cases.skipped:
         tell(f"skipped {skipped}")
-    spare_inputs(cases.inputs, outputs)
     bench = Bench(suite, cases, judge, options, blind=blind, tune_on=tune_on, seed=seed)
+    spare_inputs(context, *bench.prediction_names(), folder="predictions")
+    own = [out / name for name in (VERDICTS, SETTINGS, SCORES)]
+    check_outputs((each for each in outputs if isinstance(each, Path)), cases.inputs, own=own)
     job = Job(
         judge=judge,
         options=bench.options,
@@ -92,4 +95,6 @@ def bench(
         tell(f"Wrote the predictions in {predictions}")
     if unscored := outcome.summary.unscored:
         tell(f"unscored: {unscored:,} of {len(cases.runs):,} records; {out / VERDICTS} says why")
-    raise typer.Exit(Exit.INCOMPLETE if cases.skipped or unscored else Exit.DONE)
+    raise typer.Exit(
+        Exit.INCOMPLETE if cases.skipped or unscored or outcome.not_redone else Exit.DONE
+    )

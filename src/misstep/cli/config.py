@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import typer
 from typer.core import TyperCommand
 
-from misstep.cli.output import tell
+from misstep.cli.output import spare_inputs, tell
 from misstep.core.errors import MisstepError, check_format
 from misstep.core.text import read_text
 
@@ -43,6 +43,7 @@ class ConfiguredCommand(TyperCommand):
         if config is None:
             return super().parse_args(ctx, args)
         _check(config, config.table, root.command, [])
+        ctx.meta["config"] = config.path
         ctx.default_map = _defaults(config, self, _names(ctx), args)
         try:
             return super().parse_args(ctx, args)
@@ -50,6 +51,11 @@ class ConfiguredCommand(TyperCommand):
             # Said after a failure too, since the bad value may be the file's.
             if taken := [each.opts[0] for each in self.params if is_from_file(ctx, each.name)]:
                 tell(f"From {config.path}: {', '.join(taken)}")
+
+    def invoke(self, ctx: Any) -> Any:
+        """No command has to remember to check its flags that name a file to write."""
+        spare_inputs(ctx)
+        return super().invoke(ctx)
 
 
 def is_from_file(context: Any, parameter: str | None) -> bool:

@@ -11,7 +11,6 @@ from misstep.cli import flags
 from misstep.cli.output import Exit, print_json, save, tell
 from misstep.core import jsonio
 from misstep.core.errors import MisstepError
-from misstep.core.files import spare_inputs
 
 if TYPE_CHECKING:
     from misstep.evaluation.scoring import Scored
@@ -37,7 +36,6 @@ def score(
     from misstep.evaluation import scoring
     from misstep.evaluation.inputs import ScoreOptions
 
-    spare_inputs([*verdicts, *labels], outputs)
     options = ScoreOptions(
         only_predicted=only_predicted, threshold=threshold, tune_on=tune_on, seed=seed
     )
@@ -97,7 +95,6 @@ def compare(
     from misstep.pages.tables import print_tables, to_markdown
     from misstep.probes import comparison as probes
 
-    spare_inputs([first, second, *(labels or ())], [markdown])
     options = ScoreOptions(
         only_predicted=only_predicted, threshold=threshold, tune_on=tune_on, seed=seed
     )
@@ -184,7 +181,6 @@ def select(
 
     if bool(runs) != bool(out):
         raise MisstepError("to write the chosen runs, give both --runs INPUT and --out FILE")
-    spare_inputs([verdicts, *(labels or ()), *(runs or ())], [out, html])
     inputs = open_recorded([verdicts], labels, random_only)
     result, lost = best_of_n.select(inputs, strategy, seed), None
     tables, notes = best_of_n.selection_tables(result), best_of_n.selection_notes(result)

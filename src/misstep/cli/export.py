@@ -6,8 +6,7 @@ import typer
 from typer import Argument, Option
 
 from misstep.cli import flags
-from misstep.cli.output import Exit, print_json, tell
-from misstep.core.files import spare_inputs
+from misstep.cli.output import Exit, print_json, spare_inputs, tell
 
 
 class Kind(StrEnum):
@@ -25,6 +24,7 @@ class Form(StrEnum):
 
 @flags.with_flags(masking=flags.MASKING)
 def export(
+    context: typer.Context,
     kind: Annotated[Kind, Argument(metavar="KIND", help="stepwise, chat, pairs or rewards.")],
     inputs: Annotated[
         list[str],
@@ -58,8 +58,7 @@ def export(
     from misstep.masking import Masker
     from misstep.training.export import SPLIT_FILES, Plan, export_rows
 
-    read = [*inputs, *(labels or ()), *filter(None, [verdicts])]
-    spare_inputs(read, (out / name for name in SPLIT_FILES))
+    spare_inputs(context, *SPLIT_FILES)
     skips = Skips()
     sources = open_sources(inputs, format, verdicts, labels, skips)
     plan = Plan(

@@ -85,7 +85,8 @@ def grade(
         tell(f"gate {gate.name} failed: {gate.reason}")
     if failed:
         raise typer.Exit(Exit.GATE_FAILED)
-    raise typer.Exit(Exit.INCOMPLETE if skipped or outcome.summary.unscored else Exit.DONE)
+    is_partial = skipped or outcome.summary.unscored or outcome.not_redone
+    raise typer.Exit(Exit.INCOMPLETE if is_partial else Exit.DONE)
 
 
 @flags.with_flags(masking=flags.MASKING)

@@ -10,7 +10,6 @@ from typer import Argument, Option
 from misstep.cli import flags
 from misstep.cli.output import Exit, print_json, save, tell
 from misstep.core import jsonio
-from misstep.core.files import spare_inputs
 
 app = typer.Typer(no_args_is_help=True, help="Move labels out of a review, or into one.")
 
@@ -33,7 +32,6 @@ def export(
     """Write a review's labels in AgentProcessBench's form."""
     from misstep.labelling.exchange import exported, labels_of
 
-    spare_inputs([*folder.glob("*.sqlite*"), folder], [out])
     truth = labels_of(folder, labeller)
     if random_only:
         truth.keep_random()

@@ -6,6 +6,7 @@ import logging
 import os
 import re
 import sys
+from collections.abc import Iterable
 from enum import IntEnum
 from pathlib import Path
 from typing import Any, TextIO
@@ -14,6 +15,9 @@ from misstep.core import jsonio
 from misstep.core.files import NO_ROOM, replacing
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+_OUTPUT_FLAGS = "out predictions html csv markdown latex junit write_requests".split()  # noqa: SIM905
+_NO_PATHS = {None, "KIND", "NAME", "SUBSET", "COLUMN", "PATTERN", "ID"}
 
 
 class Exit(IntEnum):
@@ -44,6 +48,34 @@ def explain(error: OSError) -> str:
 
 def print_json(document: object) -> None:
     print(jsonio.pretty(document).decode(), end="")
+
+
+def spare_inputs(context: Any, *in_out: str, own: Iterable[str] = (), folder: str = "out") -> None:
+    """Refuse outputs that would cost the user a file. Whatever else was typed may be an input.
+
+    The outputs are the flags that name a file, and the files `in_out` of the folder that a flag
+    names. `own` are those that it may replace although a folder of inputs holds them.
+    """
+    outputs, inputs = [], [context.meta.get("config")]
+    for flag in context.command.params:
+        value = context.params.get(flag.name)
+        if flag.metavar in _NO_PATHS:
+            continue
+        if flag.name not in _OUTPUT_FLAGS:
+            inputs += value if isinstance(value, list | tuple) else [value]
+        elif value and flag.metavar == "FILE":
+            outputs.append(Path(value))
+    out = context.params.get(folder)
+    outputs += [Path(out, name) for name in in_out if out]
+    if outputs or own:
+        from misstep.grading.outputs import check_outputs
+
+        named = [each for each in inputs if isinstance(each, str | Path)]
+        if any(path.is_file() for path in outputs):
+            from misstep.labelling.store import reviewed_logs
+
+            named += [log for each in named for log in reviewed_logs(each)]
+        check_outputs(outputs, named, own=[Path(out, name) for name in own])
 
 
 def save(path: Path, content: bytes) -> None:

@@ -8,10 +8,9 @@ import typer
 from typer import Argument, Option
 
 from misstep.cli import flags
-from misstep.cli.output import Exit, print_json, save, tell
+from misstep.cli.output import Exit, print_json, save, spare_inputs, tell
 from misstep.core import jsonio
 from misstep.core.errors import MisstepError
-from misstep.core.files import spare_inputs
 
 app = typer.Typer(no_args_is_help=True, help="Combine judges into a better, calibrated one.")
 
@@ -55,7 +54,6 @@ def fit(
     from misstep.cli.reading import open_recorded
     from misstep.panels.fitting import PanelOptions, fit_panel
 
-    spare_inputs([*verdicts, *(labels or ())], [out])
     options = PanelOptions(
         objective=objective.value, cheap=cheap or (), dear_share=dear_share, seed=seed
     )
@@ -69,6 +67,7 @@ def fit(
 
 @app.command()
 def apply(
+    context: typer.Context,
     file: Annotated[Path, Argument(metavar="FILE", help="A panel file.")],
     verdicts: flags.Verdicts,
     *,
@@ -81,7 +80,7 @@ def apply(
     from misstep.panels.panel import Panel, apply_panel, seen_in_training
     from misstep.readers.predictions import read_judges
 
-    spare_inputs(verdicts, [out / VERDICTS])
+    spare_inputs(context, VERDICTS)
     panel = Panel.load(file)
     skips = Skips()
     decided = apply_panel(panel, f"panel:{file}", read_judges(verdicts, None, skips))
@@ -98,6 +97,7 @@ def apply(
 
 @app.command("eval")
 def evaluate(
+    context: typer.Context,
     verdicts: flags.Verdicts,
     *,
     labels: flags.Labels,
@@ -123,7 +123,7 @@ def evaluate(
     from misstep.panels.evaluation import Evaluator, evaluation_plots, evaluation_tables
     from misstep.panels.fitting import PanelOptions
 
-    spare_inputs([*verdicts, *labels], [html, out and out / VERDICTS])
+    spare_inputs(context, VERDICTS)
     options = PanelOptions(objective=objective.value, cheap=cheap or (), seed=seed)
     inputs = open_recorded(verdicts, labels, random_only)
     evaluator = Evaluator(inputs, options)

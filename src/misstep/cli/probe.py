@@ -8,8 +8,7 @@ import typer
 from typer import Argument, Option
 
 from misstep.cli import flags
-from misstep.cli.output import Exit, print_json, tell
-from misstep.core.files import spare_inputs
+from misstep.cli.output import Exit, print_json, spare_inputs, tell
 from misstep.judges.base import DEFAULT_CONCURRENCY, JudgeOptions
 
 if TYPE_CHECKING:
@@ -41,6 +40,7 @@ class Mode(StrEnum):
 @app.command()
 @flags.with_flags(options=flags.BASE_MODEL_OPTIONS, ray=flags.RAY)
 def run(
+    context: typer.Context,
     *,
     model: Annotated[
         list[str],
@@ -90,6 +90,7 @@ def run(
     from misstep.probes.results import as_document
     from misstep.probes.scoring import Suite
 
+    spare_inputs(context, own=OUTPUTS)
     meter = Meter(max_cost)
     checkpoints = in_training_order(model, step or ())
     models = [load_completer(each.spec, meter, **options) for each in checkpoints]
@@ -121,7 +122,7 @@ def run(
 def _progress(folder: "ProbeFolder", name: str, meter: "Meter") -> Iterator[Callable[[bool], None]]:
     from misstep.cli.progress import watched
 
-    total, done = folder.counts()
+    total, done, _ = folder.counts()
     tell(f"{name}: {total:,} questions" + f", {done:,} already answered" * bool(done))
     with watched(folder, meter, "answers") as advance:
         yield advance
@@ -155,6 +156,7 @@ def audit(
 @app.command()
 @flags.with_flags(options=_MODEL_AND_TOOL_OPTIONS)
 def build(
+    context: typer.Context,
     inputs: flags.Inputs,
     *,
     out: Annotated[Path, Option(metavar="DIR", help="The folder for questions.jsonl.")],
@@ -200,6 +202,7 @@ def build(
     from misstep.probes.stored import QUESTIONS_FILE
     from misstep.readers.predictions import only_one, read_judges
 
+    spare_inputs(context, QUESTIONS_FILE)
     meter = Meter(max_cost)
     degrader = building.load_degrader(judge, options, meter, concurrency) if judge else None
     # A broken review must stop the build before it costs anything.
@@ -257,7 +260,6 @@ def correlate(
     from misstep.probes.outcomes import read_outcomes
     from misstep.probes.results import read_results
 
-    spare_inputs([*results, scores], [html])
     skips = Skips()
     found = correlate_results(read_results(results, skips), read_outcomes(scores, target, skips))
     if json:

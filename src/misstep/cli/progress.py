@@ -13,6 +13,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from misstep.cli.output import Exit, tell
 from misstep.core.errors import CostLimitError, FatalServiceError
+from misstep.grading.store import Counts
 from misstep.models.meter import Meter
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ def usage_text(meter: "Meter | Estimate") -> str:
 class Folder(Protocol):
     path: Path
 
-    def counts(self) -> tuple[int, int]: ...
+    def counts(self) -> Counts: ...
 
 
 @contextmanager
@@ -49,13 +50,15 @@ def watched(
     """Show progress, and say what is kept if the work stops. Only the cost limit stops quietly."""
 
     def kept() -> str:
-        total, done = folder.counts()
-        share = f"{done:,} of {total:,}" if is_loaded() else f"{done:,}"
+        total, done, not_redone = folder.counts()
+        share = f"{done + not_redone:,}" + (f" of {total:,}" if is_loaded() else "")
         return f"{share} {results} are kept in {folder.path}. Run again to finish."
 
     try:
         with _progress(folder, meter, is_loaded) as advance:
             yield advance
+        if old := folder.counts().not_redone:
+            tell(f"note: {old:,} earlier {results} stay, as nothing has replaced them.")
     except CostLimitError as error:
         tell(f"stopped: {error}\n{kept()}")
     except FatalServiceError as error:
@@ -82,7 +85,7 @@ def _progress(
         transient=True,
         disable=not console.is_terminal,
     )
-    loaded, done_before = folder.counts()
+    loaded, done_before, _ = folder.counts()
     total = loaded if is_loaded() else None
     task = bar.add_task("", total=total, completed=done_before)
     started = last_line = time.monotonic()

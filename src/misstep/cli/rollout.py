@@ -10,9 +10,8 @@ from typer import Argument, Option
 
 from misstep.cli import flags
 from misstep.cli.config import is_from_file
-from misstep.cli.output import Exit, print_json, tell
+from misstep.cli.output import Exit, print_json, spare_inputs, tell
 from misstep.core.errors import MisstepError
-from misstep.core.files import spare_inputs
 from misstep.judges.base import DEFAULT_CONCURRENCY, JudgeOptions
 
 _MOST_CAUSES = 5
@@ -88,7 +87,7 @@ def rollout(
     from misstep.rollout.planning import plan
     from misstep.rollout.tasks import read_nonempty
 
-    spare_inputs(filter(None, [tasks, instructions]), [out / ROLLOUTS])
+    spare_inputs(context, own=[ROLLOUTS])
     is_judged = guard or candidates > 1
     if judge != "builtin" and not is_judged and not is_from_file(context, "judge"):
         raise MisstepError("--judge has nothing to do here: add --guard or --candidates K")

@@ -1,10 +1,10 @@
-"""Where files are kept, and writing one so that no reader ever sees half of it."""
+"""Where files are kept, and the one door through which a whole file is written."""
 
 import errno
 import glob
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -16,27 +16,56 @@ from misstep.core.errors import MisstepError
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
+RUN_STORE = "store.sqlite"
+"""Marks a folder as Misstep's own output."""
+RUN_VERDICTS = "verdicts.jsonl"
+REVIEW_STORE = "review.sqlite"
+"""People's labels, which may lie among the logs, with SQLite's `-wal` and `-shm` files."""
+
+_DATABASES = (RUN_STORE, REVIEW_STORE, "batches.sqlite")
+# Each file that only its folder's own command may write, by the store that shows whose it is.
+_RESULTS = (RUN_VERDICTS, "run.json", "probe.json", "results.json", "answers.jsonl")
+_KEPT_BESIDE = dict.fromkeys(_RESULTS, RUN_STORE) | {"rollouts.jsonl": f".rollout/{RUN_STORE}"}
+
 
 def cache_folder() -> Path:
     folder = os.environ.get("MISSTEP_CACHE_DIR") or user_cache_path("misstep")
     return Path(folder).expanduser().absolute()
 
 
-def spare_inputs(inputs: Iterable[str | Path], outputs: Iterable[object]) -> None:
-    """Refuse to write over a file that is being read."""
-    read = [path for path in map(Path, inputs) if path.is_file()]
-    for output in outputs:
-        if isinstance(output, Path) and output.is_file() and any(map(output.samefile, read)):
-            raise MisstepError(f"{output} is an input, and would be overwritten: name another file")
+def refuse_if_kept(path: Path) -> None:
+    """Stores, verdicts and people's decisions may have cost money or days, so no flag names one."""
+    real = path.resolve()
+    name = real.name.lower()
+    is_beside_store = name in _KEPT_BESIDE and (real.parent / _KEPT_BESIDE[name]).exists()
+    if is_beside_store or name.startswith(_DATABASES) or name.endswith(".reviews.jsonl"):
+        raise MisstepError(
+            f"{path} is where a run folder or a review keeps its work, which would be "
+            "overwritten: name another file"
+        )
+
+
+def is_appended_to(path: Path) -> bool:
+    """A device, a pipe, or the summary that all the commands of a GitHub step write to."""
+    summary = os.environ.get("GITHUB_STEP_SUMMARY")
+    is_summary = summary and path.resolve() == Path(summary).resolve()
+    return bool(is_summary) or (path.exists() and not path.is_file())
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Write beside `path`, then move into place. On failure the old file stays."""
+def replacing(path: Path, *, own: bool = False) -> Iterator[BinaryIO]:
+    """Write beside `path`, then move into place. On failure the old file stays.
+
+    `own` is for the command that holds the lock of the run folder in which the file lies.
+    """
+    if not own:
+        refuse_if_kept(path)
     try:
-        if path.exists() and not path.is_file():
-            # A device or a pipe, such as /dev/stdout, cannot be replaced. Its reader may leave.
-            with suppress(BrokenPipeError), path.open("wb") as file:
+        if is_appended_to(path):
+            # A pipe's reader may leave.
+            with suppress(BrokenPipeError), path.open("ab") as file:
+                if path.is_file() and file.tell():
+                    file.write(b"\n\n")  # Or Markdown would join it to the last paragraph.
                 yield file
         else:
             with _drafted(path.resolve()) as file:

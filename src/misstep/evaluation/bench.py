@@ -17,6 +17,7 @@ from misstep.evaluation.suites import Suite
 from misstep.grading.job import Input
 from misstep.judges.base import JudgeOptions
 from misstep.judges.registry import judge_class
+from misstep.metrics.protocols import Pair
 from misstep.readers.predictions import Recorded
 
 SCORES = "scores.json"
@@ -70,6 +71,10 @@ class Bench:
         with replacing(folder / SCORES) as file:
             file.write(jsonio.pretty(scored.card))
         return scored
+
+    def prediction_names(self) -> list[str]:
+        pairs = [Pair(run, None) for run in self._runs]
+        return list(self._suite.prediction_files(pairs, self._setting.judge))
 
     def write_predictions(self, scored: Scored, folder: Path) -> None:
         """As they were scored, so at the tuned threshold if there is one."""

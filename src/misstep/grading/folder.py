@@ -11,20 +11,20 @@ from msgspec.structs import replace
 
 from misstep.core import jsonio
 from misstep.core.errors import CostLimitError, MisstepError, check_format
-from misstep.core.files import replacing
+from misstep.core.files import RUN_STORE, replacing
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Verdict
 from misstep.grading.executors import Answer
 from misstep.grading.lock import locked_store
 from misstep.grading.reuse import Reuse, store_answers
 from misstep.grading.settings import SETTINGS, SETTINGS_FORMAT, VERDICTS, JobSettings
-from misstep.grading.store import Store
+from misstep.grading.store import Counts, Store
 from misstep.grading.tallies import NOT_REACHED, T, Tallies, Tally
 from misstep.judges.base import Judge
 from misstep.masking import Masker
 from misstep.metrics.summary import Summary
 from misstep.readers import Skipped
-from misstep.readers.files import RUN_STORE, unfinished_run
+from misstep.readers.files import unfinished_run
 from misstep.readers.scan import LISTED_SKIPS, UNLISTED
 
 REPORT = "report.html"
@@ -106,7 +106,7 @@ class JobFolder:
             store.set_items(islice(items, _READ_BEFORE_JUDGING) if overlap else items)
             self._set_settings(settings)
             if fresh:
-                store.forget_results()
+                store.redo_all()
             # Left in place, the last job's files would pose as this one's after a crash.
             for name in (VERDICTS, REPORT, SETTINGS):
                 (self.path / name).unlink(missing_ok=True)
@@ -136,10 +136,9 @@ class JobFolder:
         finally:
             reading.cancel()
             if self.is_loaded:
-                _write_verdicts(self.path, self.verdicts())
+                _write_verdicts(self.path, self.verdicts(), own=True)
 
-    def counts(self) -> tuple[int, int]:
-        """How many runs are loaded, and how many of them are scored."""
+    def counts(self) -> Counts:
         return self._store.counts()
 
     def pending(self) -> Iterator[tuple[str, bytes]]:
@@ -193,7 +192,7 @@ class JobFolder:
         # Again, since reading the runs is what fills in the skipped records.
         with self._store.transaction():
             self._set_settings(settings)
-        with replacing(self.path / SETTINGS) as file:
+        with replacing(self.path / SETTINGS, own=True) as file:
             file.write(jsonio.pretty(self.settings))
         self.is_loaded = True
 
@@ -221,10 +220,10 @@ def write_loose_verdicts(folder: Path, verdicts: Iterable[Verdict]) -> Path:
     """For verdicts that were worked out from other verdicts, and so need no store."""
     if (folder / RUN_STORE).exists():
         raise MisstepError(f"{folder} is a run folder with verdicts of its own: give another --out")
-    _write_verdicts(folder, verdicts)
+    _write_verdicts(folder, verdicts, own=False)
     return folder / VERDICTS
 
 
-def _write_verdicts(folder: Path, verdicts: Iterable[Verdict]) -> None:
-    with replacing(folder / VERDICTS) as file:
+def _write_verdicts(folder: Path, verdicts: Iterable[Verdict], *, own: bool) -> None:
+    with replacing(folder / VERDICTS, own=own) as file:
         file.writelines(jsonio.dumps(verdict.to_dict()) + b"\n" for verdict in verdicts)

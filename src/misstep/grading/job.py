@@ -1,14 +1,14 @@
 """The one function that grades. `misstep grade`, `misstep bench` and `misstep.grade` call it."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from misstep.core import jsonio
 from misstep.core.errors import MisstepError
-from misstep.core.files import spare_inputs
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Verdict
 from misstep.grading.executors import WAITING, Answer, Executor, InlineExecutor
@@ -17,9 +17,10 @@ from misstep.grading.executors.ray.cluster import Cluster
 from misstep.grading.folder import REPORT, JobFolder
 from misstep.grading.gates import GateResult, parse_gate
 from misstep.grading.memory import InMemory
+from misstep.grading.outputs import check_outputs
 from misstep.grading.report.html import ReportDraft, write_report
 from misstep.grading.report.summaries import write_junit, write_markdown
-from misstep.grading.settings import JobSettings, check_masking, is_run_folder
+from misstep.grading.settings import SETTINGS, VERDICTS, JobSettings, check_masking, is_run_folder
 from misstep.judges.base import DEFAULT_CONCURRENCY, Judge, JudgeOptions
 from misstep.judges.registry import load_judge
 from misstep.masking import Masker, Masking
@@ -88,6 +89,8 @@ class Outcome:
     gates: list[GateResult] = field(default_factory=list)
     estimate: Estimate | None = None
     waiting: int = 0
+    not_redone: int = 0
+    """With `fresh`, the runs that keep their old verdict, as judging them again failed."""
 
 
 class Listener(Protocol):
@@ -106,7 +109,7 @@ class Listener(Protocol):
 
 async def grade(source: Input, job: Job, listener: Listener, *, collect: bool = True) -> Outcome:
     """Without `collect` the verdicts are left in the folder, so that memory stays flat."""
-    spare_inputs([*source.paths, *job.read_replies], [job.junit, job.markdown, job.write_requests])
+    _check_outputs(source, job)
     gates = [parse_gate(text) for text in job.fail_on]
     meter = Meter(job.max_cost)
     judge = load_judge(job.judge, job.options, meter)
@@ -117,6 +120,7 @@ async def grade(source: Input, job: Job, listener: Listener, *, collect: bool = 
         return Outcome(judge, estimate=_estimate(source, job, judge, meter, listener))
 
     with _opened(job) as graded, executor.opened(job.out):
+        job = replace(job, fresh=job.fresh or executor.resumes_fresh)
         _load(graded, source, job, judge, listener)
         for path in job.stale:
             path.unlink(missing_ok=True)
@@ -138,6 +142,7 @@ async def grade(source: Input, job: Job, listener: Listener, *, collect: bool = 
             written={} if executor.waiting else _write_reports(graded, job),
             gates=[gate.check(summary, len(source.skipped)) for gate in gates],
             waiting=executor.waiting,
+            not_redone=graded.counts().not_redone,
         )
 
 
@@ -149,10 +154,19 @@ def report_again(
         if is_half_loaded(path):
             raise unfinished_run(path)
         raise MisstepError(f"{path} is not a run folder: make one with `misstep grade`")
+    check_outputs([junit, markdown], [path], own=[path / REPORT])
     check_masking(path, masker := Masker(mask))
     with JobFolder.locked(path, masker) as folder:
         written = _write_reports(folder, Job(out=path, junit=junit, markdown=markdown))
         return folder.summary(), folder.judge, written
+
+
+def _check_outputs(source: Input, job: Job) -> None:
+    named = (*source.paths, *job.read_replies, job.judge, job.options.rubric)
+    inputs = [each for each in named if isinstance(each, str | os.PathLike)]
+    own = [job.out / name for name in (VERDICTS, SETTINGS, REPORT)] if job.out else []
+    outputs = [job.junit, job.markdown, job.write_requests]
+    check_outputs(outputs, inputs, own=[*own, *job.stale], logs=source.paths)
 
 
 def _executor(judge: Judge, job: Job, meter: Meter, listener: Listener) -> Executor:
@@ -187,6 +201,7 @@ def _load(graded: Graded, source: Input, job: Job, judge: Judge, listener: Liste
         job.options,
         reference=job.reference,
         inputs=list(source.paths),
+        inputs_from=_way_back(job.out),
         input_format=source.format,
         skipped=source.skipped,
     )
@@ -213,9 +228,17 @@ def _load(graded: Graded, source: Input, job: Job, judge: Judge, listener: Liste
             listener.warn(text)
         else:
             listener.note(f"note: {text}")
-    total, done = graded.counts()
+    total, done, _ = graded.counts()
     if done:
         listener.note(f"{done:,} of {total:,} runs already have a verdict in {job.out}.")
+
+
+def _way_back(folder: Path | None) -> str:
+    """To the working folder. It is relative, so that it still holds if the project is moved."""
+    try:
+        return os.path.relpath(Path.cwd(), (folder or Path()).resolve())
+    except ValueError:  # They are on different drives.
+        return str(Path.cwd())
 
 
 def _estimate(source: Input, job: Job, judge: Judge, meter: Meter, listener: Listener) -> Estimate:

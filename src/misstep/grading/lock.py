@@ -11,9 +11,8 @@ from tempfile import TemporaryDirectory
 from filelock import FileLock, Timeout
 
 from misstep.core.errors import MisstepError
-from misstep.core.files import remove_drafts
+from misstep.core.files import RUN_STORE, remove_drafts
 from misstep.grading.store import PAGE_SIZE, DamagedStoreError, Store, is_sound
-from misstep.readers.files import RUN_STORE
 
 # More rows than lie under one inner page of a table.
 _MOST_LOST_TOGETHER = 50_000

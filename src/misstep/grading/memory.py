@@ -9,6 +9,7 @@ from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Verdict
 from misstep.grading.executors import Answer
 from misstep.grading.settings import JobSettings
+from misstep.grading.store import Counts
 from misstep.grading.tallies import NOT_REACHED, T
 from misstep.masking import Masker
 from misstep.metrics.summary import Summary
@@ -25,6 +26,10 @@ class InMemory:
         self.judge, self.inputs, self.skipped = settings.judge, settings.inputs, settings.skipped
         unscored = Verdict.unscored(NOT_REACHED)
         self._verdicts = {id: unscored.about(run, self.judge) for id, run in self._runs.items()}
+
+    def counts(self) -> Counts:
+        done = sum(each.status == "done" for each in self._verdicts.values())
+        return Counts(len(self._runs), done, 0)
 
     def judging(self) -> AbstractAsyncContextManager[None]:
         return nullcontext()

@@ -11,11 +11,11 @@ from msgspec.structs import replace
 
 from misstep.core import jsonio
 from misstep.core.errors import MisstepError
+from misstep.core.files import RUN_STORE, RUN_VERDICTS
 from misstep.judges.base import Judge, JudgeOptions
 from misstep.masking import Masker
 from misstep.models.local import LocalModel
 from misstep.readers import Skipped
-from misstep.readers.files import RUN_STORE, RUN_VERDICTS
 
 VERDICTS = RUN_VERDICTS
 SETTINGS = "run.json"
@@ -35,6 +35,8 @@ class JobSettings(Struct, kw_only=True):
     mask: bool | list[str] = False
     """Whether secrets were masked, or a digest of each pattern that the user added."""
     inputs: list[str] = []
+    inputs_from: str = ".."
+    """The folder that relative inputs start from, as a path from the run folder."""
     input_format: str | None = None
     fingerprint: dict[str, Any] = {}
     local_models: list[LocalModel] = []

@@ -52,9 +52,17 @@ class Row(NamedTuple):
     done: bool
 
 
+class Counts(NamedTuple):
+    total: int
+    done: int
+    not_redone: int
+    """Items that were to be done afresh, and still have only their old result."""
+
+
 class Store:
     def __init__(self, path: Path) -> None:
         self._path = path
+        self._redo_up_to = 0
         with self._explained():
             self._db = sqlite3.connect(path, check_same_thread=False)
         try:
@@ -110,17 +118,23 @@ class Store:
         self._db.execute("DELETE FROM settings")
         self._db.execute("INSERT INTO settings VALUES (?)", (body,))
 
-    def forget_results(self) -> None:
-        """Drop the results of the present items, so that they are worked out again."""
-        self._db.execute("DELETE FROM results WHERE key IN (SELECT key FROM items)")
+    def redo_all(self) -> None:
+        """Make every item pending. Its old result stays until a new one is done."""
+        # A row that is written or replaced is numbered above all others.
+        self._redo_up_to = self._db.execute("SELECT max(rowid) FROM results").fetchone()[0] or 0
 
     def put_result(self, key: str, body: bytes, *, done: bool) -> None:
         with self.transaction():
             self.set_results([(key, done, body)])
 
     def set_results(self, results: Iterable[tuple[str, bool, bytes]]) -> None:
+        """A failure never replaces a result that is done."""
         rows = ((*each, _checksum(*each)) for each in results)
-        self._db.executemany("INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?)", rows)
+        self._db.executemany(
+            """INSERT OR REPLACE INTO results SELECT ?1, ?2, ?3, ?4
+            WHERE ?2 OR NOT EXISTS (SELECT 1 FROM results WHERE key = ?1 AND done)""",
+            rows,
+        )
 
     def finished(self, key: str) -> bytes | None:
         """The result under this key, if it is done."""
@@ -156,13 +170,11 @@ class Store:
             row = self._db.execute("SELECT body FROM settings").fetchone()
         return row[0] if row else None
 
-    def counts(self) -> tuple[int, int]:
-        """How many items there are, and how many of them are done."""
+    def counts(self) -> Counts:
+        query = f"SELECT count(*), total({self._is_done}), total(done) FROM {_JOINED}"
         with self._explained():
-            total, done = self._db.execute(
-                f"SELECT count(*), total(done) FROM {_JOINED}"
-            ).fetchone()
-        return total, int(done)
+            total, done, kept = map(int, self._db.execute(query).fetchone())
+        return Counts(total, done, kept - done)
 
     def pending(self, add_more: Callable[[], bool] = lambda: False) -> Iterator[tuple[str, bytes]]:
         """Keys and items with no result, or a failed one. Results may be put meanwhile.
@@ -170,7 +182,7 @@ class Store:
         When they run out, `add_more` is asked for further items, and says if it added any.
         """
         query = f"""SELECT position, key, items.body FROM {_JOINED}
-            WHERE position > ? AND done IS NOT 1 ORDER BY position LIMIT 32"""
+            WHERE position > ? AND NOT {self._is_done} ORDER BY position LIMIT 32"""
         position = 0
         with self._explained():
             while (rows := self._db.execute(query, (position,)).fetchall()) or add_more():
@@ -179,7 +191,8 @@ class Store:
 
     def row(self, place: int) -> Row | None:
         """Counted from 0."""
-        query = f"SELECT key, items.body, results.body, done IS 1 FROM {_JOINED} WHERE position = ?"
+        query = f"""SELECT key, items.body, results.body, {self._is_done} FROM {_JOINED}
+            WHERE position = ?"""
         with self._explained():
             row = self._db.execute(query, (place + 1,)).fetchone()
         return Row(*row) if row else None
@@ -193,6 +206,10 @@ class Store:
 
     def close(self) -> None:
         self._db.close()
+
+    @property
+    def _is_done(self) -> str:
+        return f"(done IS 1 AND results.rowid > {self._redo_up_to})"
 
     def _explained(self) -> AbstractContextManager[None]:
         return explained(self._path, self._damaged)

@@ -9,12 +9,12 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from misstep.core import jsonio
+from misstep.core.files import RUN_STORE
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Verdict
 from misstep.grading.settings import is_run_folder
 from misstep.grading.store import DamagedStoreError, Store
 from misstep.readers import Reading
-from misstep.readers.files import RUN_STORE
 from misstep.readers.scan import OnSkip
 
 

@@ -5,7 +5,7 @@ import secrets
 import sqlite3
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from misstep.core import jsonio
 from misstep.core.errors import MisstepError, check_format
+from misstep.core.files import REVIEW_STORE
 from misstep.core.sqlite import explained
 from misstep.core.trajectory import FIRST_ERROR_ONLY, Trajectory
 from misstep.grading.settings import is_run_folder
@@ -27,7 +28,7 @@ from misstep.labelling.records import (
     run_digest,
 )
 from misstep.labelling.sources import Source, graded_runs
-from misstep.readers.files import REVIEW_STORE
+from misstep.readers.predictions import name_and_path
 
 T = TypeVar("T")
 
@@ -73,6 +74,15 @@ class Work(NamedTuple):
 
 def is_review_folder(path: Path) -> bool:
     return (path / REVIEW_STORE).is_file()
+
+
+def reviewed_logs(given: str | Path) -> list[Path]:
+    """The logs whose runs a review folder labels, if this is one."""
+    folder = name_and_path(str(given))[1]
+    with suppress(MisstepError, OSError), ReviewStore.open(folder) as store:
+        if (source := store.source()) and source.path != folder:
+            return [source.path]
+    return []
 
 
 def now() -> str:

@@ -9,6 +9,7 @@ from typing import Literal
 from msgspec import Struct
 
 from misstep.core.errors import MisstepError
+from misstep.core.files import REVIEW_STORE, RUN_VERDICTS
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Verdict
 from misstep.grading.settings import is_run_folder
@@ -16,7 +17,7 @@ from misstep.labelling.consensus import first_error_in_dispute, with_final_label
 from misstep.labelling.records import labelled_by, labelled_digest, provenance, run_digest
 from misstep.labelling.sources import graded_runs
 from misstep.labelling.store import ReviewStore, is_review_folder
-from misstep.readers.files import REVIEW_STORE, RUN_VERDICTS, StrPath
+from misstep.readers.files import StrPath
 from misstep.readers.labels import read_labels
 from misstep.readers.predictions import Recorded
 from misstep.readers.scan import OnSkip, Skipped

@@ -15,7 +15,7 @@ from misstep.core.files import replacing
 from misstep.grading.folder import PROBE_SETTINGS, REPORT
 from misstep.grading.lock import locked, locked_store
 from misstep.grading.settings import SETTINGS, without_secrets
-from misstep.grading.store import Store
+from misstep.grading.store import Counts, Store
 from misstep.probes.asking import Answer, Reply, ask, reply_key, score_reply
 from misstep.probes.completion import Completer
 from misstep.probes.report import write_probe_page
@@ -79,7 +79,7 @@ class ProbeFolder:
         cls, path: Path, suite: Suite, checkpoints: Sequence[Checkpoint], options: dict[str, Any]
     ) -> Iterator["ProbeFolder"]:
         with locked_store(path, OUTPUTS, rival=SETTINGS) as store:
-            with replacing(path / PROBE_SETTINGS) as file:
+            with replacing(path / PROBE_SETTINGS, own=True) as file:
                 file.write(jsonio.pretty(_settings(suite, checkpoints, options)))
             yield cls(path, store, suite)
 
@@ -104,7 +104,7 @@ class ProbeFolder:
         if report:
             write_probe_page(self.path / REPORT, self.results)
 
-    def counts(self) -> tuple[int, int]:
+    def counts(self) -> Counts:
         """How many questions there are, and how many the current model has answered."""
         return self._store.counts()
 
@@ -118,7 +118,7 @@ class ProbeFolder:
         with self._store.transaction():
             self._store.set_items((fingerprint + self._keys[at], b"%d" % at) for at in order)
             if fresh:
-                self._store.forget_results()
+                self._store.redo_all()
         if not self.results:
             # Left in place, the last run's files would be mistaken for this one's after a crash.
             for name in OUTPUTS:
@@ -149,9 +149,9 @@ class ProbeFolder:
         self._answers += scored
         self.results.append(self._suite.score(checkpoint.spec, checkpoint.step, scored))
         self.results[-1].local_model = model.as_run()
-        with replacing(self.path / ANSWERS_FILE) as file:
+        with replacing(self.path / ANSWERS_FILE, own=True) as file:
             file.writelines(jsonio.dumps(answer) + b"\n" for answer in self._answers)
-        with replacing(self.path / RESULTS_FILE) as file:
+        with replacing(self.path / RESULTS_FILE, own=True) as file:
             file.write(jsonio.pretty(as_document(self.results)))
 
 

@@ -8,14 +8,7 @@ from itertools import groupby
 from pathlib import Path, PurePosixPath
 
 from misstep.core.errors import MisstepError
-
-RUN_STORE = "store.sqlite"
-"""Marks a folder as Misstep's own output."""
-
-RUN_VERDICTS = "verdicts.jsonl"
-
-REVIEW_STORE = "review.sqlite"
-"""People's labels, which may lie among the logs, with SQLite's `-wal` and `-shm` files."""
+from misstep.core.files import REVIEW_STORE, RUN_STORE
 
 StrPath = str | os.PathLike[str]
 
@@ -93,6 +86,13 @@ def find_files(inputs: Iterable[StrPath], *, prose: bool = False) -> list[InputF
         else:
             raise MisstepError(f"{path}: no such file or folder")
     return list(_with_events_joined(files))
+
+
+def is_read_from(folder: Path, path: Path) -> bool:
+    """Whether a file is among those that are read when this folder is an input."""
+    files = (InputFile(found, found.name, named=False) for found in _walk(folder))
+    read = (file.path for file in files if file.may_hold_records and file.path)
+    return any(each.exists() and each.samefile(path) for each in read)
 
 
 def _walk(folder: Path) -> Iterator[Path]:

@@ -11,19 +11,12 @@ from typing import NamedTuple, TypeVar
 import msgspec
 
 from misstep.core.errors import MisstepError, RecordError, check_format
+from misstep.core.files import RUN_STORE, RUN_VERDICTS
 from misstep.core.labels import parse_label, parse_step_labels
 from misstep.core.step_scores import DEFAULT_THRESHOLD, scored_verdict
 from misstep.core.trajectory import FIRST_ERROR_ONLY, Trajectory
 from misstep.core.verdict import VERDICT_FORMAT, Finding, Verdict
-from misstep.readers.files import (
-    RUN_STORE,
-    RUN_VERDICTS,
-    InputFile,
-    StrPath,
-    find_files,
-    unfinished_run,
-    unpacked_name,
-)
+from misstep.readers.files import InputFile, StrPath, find_files, unfinished_run, unpacked_name
 from misstep.readers.formats import agentprocessbench, chat, processbench
 from misstep.readers.labels import row_formats
 from misstep.readers.scan import Format, Formats, OnSkip, Scan

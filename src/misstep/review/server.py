@@ -16,12 +16,13 @@ from starlette.types import ASGIApp
 
 from misstep.core import jsonio
 from misstep.core.errors import MisstepError
+from misstep.core.files import RUN_STORE
 from misstep.grading.settings import check_masking, is_run_folder
 from misstep.labelling.sources import Source
 from misstep.labelling.store import ReviewStore, is_review_folder
 from misstep.masking import Masker, Masking
 from misstep.probes.stored import is_question_set
-from misstep.readers.files import RUN_STORE, is_half_loaded, unfinished_run
+from misstep.readers.files import is_half_loaded, unfinished_run
 from misstep.readers.scan import OnSkip
 from misstep.review.access import Identity, Links, People
 from misstep.review.app import build_app

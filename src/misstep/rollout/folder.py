@@ -13,12 +13,11 @@ from msgspec import Struct
 from misstep.core import jsonio
 from misstep.core.concurrency import work_through
 from misstep.core.errors import MisstepError, UnscoredError
-from misstep.core.files import replacing
+from misstep.core.files import RUN_STORE, replacing
 from misstep.core.trajectory import Trajectory
 from misstep.grading.lock import locked_store
-from misstep.grading.store import Store
+from misstep.grading.store import Counts, Store
 from misstep.pages.tables import Table, percent
-from misstep.readers.files import RUN_STORE
 from misstep.rollout.episode import Job, Setup, roll_out
 from misstep.rollout.record import ROLLOUT, ROLLOUT_FORMAT
 
@@ -64,11 +63,11 @@ class RolloutFolder:
         with self._store.transaction():
             self._store.set_items((key, key.encode()) for key in self._jobs)
             if fresh:
-                self._store.forget_results()
+                self._store.redo_all()
         self._write()
         return len(before - {key.encode() for key in self._jobs})
 
-    def counts(self) -> tuple[int, int]:
+    def counts(self) -> Counts:
         return self._store.counts()
 
     def rollouts(self) -> Iterator[Trajectory]:
@@ -99,7 +98,7 @@ class RolloutFolder:
         return (result for _, result in self._store.rows(every_item=False) if result)
 
     def _write(self) -> None:
-        with replacing(self.path / ROLLOUTS) as file:
+        with replacing(self.path / ROLLOUTS, own=True) as file:
             file.writelines(line + b"\n" for line in self._lines())
 
 

@@ -36,6 +36,8 @@ WAITING = "waiting for a reply from a batch"
 class Executor(Protocol):
     waiting: int
     """After `run`, how many runs lack a reply that is on its way."""
+    resumes_fresh: bool
+    """Once opened, whether it goes on with a job that began with `fresh`."""
 
     def opened(self, folder: Path | None) -> AbstractContextManager[object]:
         """Take what the work needs, or refuse, before the folder is changed."""
@@ -48,6 +50,7 @@ class InlineExecutor:
     """In this process. The other executors build on it."""
 
     waiting = 0
+    resumes_fresh = False
 
     def __init__(self, judge: Judge, concurrency: int, reference: bool = False) -> None:
         self.judge, self.concurrency, self.reference = judge, concurrency, reference

@@ -13,7 +13,13 @@ from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Verdict
 from misstep.grading.executors import WAITING, Answer, InlineExecutor, Keep, Pending
 from misstep.grading.executors.batch.client import DeferringClient
-from misstep.grading.executors.batch.ledger import Ledger, Outbox, Spending, check_all_is_collected
+from misstep.grading.executors.batch.ledger import (
+    LEDGER,
+    Ledger,
+    Outbox,
+    Spending,
+    check_all_is_collected,
+)
 from misstep.grading.executors.batch.remote import Remote
 from misstep.grading.executors.batch.replies import Intake
 from misstep.grading.executors.batch.services import OpenAIBatches
@@ -66,6 +72,9 @@ class BatchExecutor(InlineExecutor):
                 raise MisstepError("a batch is collected through its run folder: give `out`")
             self._folder = folder or Path(stack.enter_context(TemporaryDirectory()))
             check_all_is_collected(self._folder, self._clients if self._route.batch else ())
+            if (self._folder / LEDGER).exists():
+                with Ledger.opened(self._folder) as ledger:
+                    self.resumes_fresh = bool(ledger.note("unfinished") and ledger.note("fresh"))
             yield
 
     async def run(self, pending: Pending, keep: Keep) -> None:
@@ -132,6 +141,7 @@ class BatchExecutor(InlineExecutor):
                 ledger.set_note("spent", 0)
                 if self._fresh and not self._route.read_replies:
                     ledger.forget()
+            ledger.set_note("fresh", self._fresh or self.resumes_fresh)
             for client in self._all:
                 client.use(ledger)
                 await client.settle_window(may_connect=self._route.batch)
