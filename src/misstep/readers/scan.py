@@ -29,6 +29,8 @@ class Format(Generic[T]):
     """Split or join records until each holds one run, or a `fault`. It never raises."""
     continues: Callable[[Json], bool] | None = None
     """For a log of many records: whether one that follows a recognised record belongs to it."""
+    claims: Callable[[Json], bool] | None = None
+    """The same for a record in no format, which would leave a hole if it were skipped."""
 
 
 class Skipped(NamedTuple):
@@ -63,6 +65,8 @@ class Formats(NamedTuple, Generic[T]):
         for format in self.choices:
             if format.recognises(value):
                 return format
+        if current and current.claims and current.claims(value):
+            return current
         fields = ", ".join(map(str, list(value)[:8])) or "none"
         raise RecordError(f"not recognised (its fields: {fields:.160}); {self.expected}")
 

@@ -6,6 +6,7 @@ from misstep.core.errors import RecordError
 from misstep.core.trajectory import FunctionDefinition, Message, Tool, exchanges
 from misstep.readers.dialects import (
     anthropic,
+    bedrock,
     commands,
     gemini,
     genai,
@@ -17,9 +18,13 @@ from misstep.readers.dialects import (
     vercel,
 )
 from misstep.readers.shapes import Json, as_list, as_object, as_text
+from misstep.readers.unknown import check_empty, check_no_calls, check_no_results
 
 # Each has `recognises(raw)` and `parse(raw)`. What none recognises is read as OpenAI chat.
-_DIALECTS = (pydantic_ai, langchain, vercel, genai, anthropic, gemini, commands)
+_DIALECTS = (pydantic_ai, langchain, vercel, genai, bedrock, anthropic, gemini, commands)
+
+# Any other field of a message is unread, or repeats what these hold.
+_READ = ("content", "tool_calls", "reasoning", "reasoning_content", "thinking_blocks", "artifact")
 
 Tags = Literal["detect", "all", "executed"]
 """Which calls written as text to read: by the run's own signs, all, or those that ran."""
@@ -77,13 +82,43 @@ def _parse_each(raw: object) -> tuple[list[Message], list[int]]:
     positions: list[int] = []
     # Responses items are not one to a message, so they are joined first.
     has_items = any(map(responses.is_item, items))
-    for position, item in enumerate(responses.as_chat(items) if has_items else items):
-        try:
+    items = list(responses.as_chat(items)) if has_items else items
+    position = 0
+    try:
+        for position, item in enumerate(items):
             messages += _parse_message(as_object(item, "it"))
-        except RecordError as error:
-            raise RecordError(f"message {position}: {error}") from None
-        positions += [position] * (len(messages) - len(positions))
+            positions += [position] * (len(messages) - len(positions))
+        has_results = any(message.role == "tool" for message in messages)
+        for index, position in enumerate(positions):
+            if messages[index].tool_calls and not has_results:
+                check_no_results(items[position])
+            elif _answers_no_call(messages[index : index + 2]):
+                check_empty(
+                    items[position], "a step that a tool answers", read=_said_in(items[position])
+                )
+    except RecordError as error:
+        raise RecordError(f"message {position}: {error}") from None
     return messages, positions
+
+
+def _answers_no_call(pair: list[Message]) -> bool:
+    is_answered = [message.role for message in pair] == ["assistant", "tool"]
+    return is_answered and not pair[0].tool_calls and "<tool_call>" not in pair[0].content
+
+
+def _said_in(raw: Json) -> tuple[str, ...]:
+    """The fields that a dialect reads. Only some have `parts`, or wrap a message in `data`."""
+    wrappers = ("kwargs", "data") if langchain.is_typed(raw) else ()
+    return (*_READ, *wrappers, *(() if raw.get("content") else ("parts",)))
+
+
+def _check_unread(raw: Json, messages: list[Message]) -> None:
+    if any(message.tool_calls for message in messages):
+        return
+    if not any(message.role == "tool" for message in messages):
+        check_no_calls(raw, _said_in(raw))
+    if messages and not any(message.content for message in messages):
+        check_empty(raw, "a message", _said_in(raw))
 
 
 def _lift_text_calls(messages: list[Message], tags: Tags) -> list[Message]:
@@ -99,6 +134,7 @@ def _parse_message(raw: Json) -> list[Message]:
     # Proxies mix dialects within a run, so each message is recognised alone.
     dialect = next((each for each in _DIALECTS if each.recognises(raw)), None)
     messages: list[Message] = dialect.parse(raw) if dialect else [openai.parse(raw)]
+    _check_unread(raw, messages)
     if isinstance(source := raw.get("source"), str):
         for message in messages:
             message.source = source

@@ -4,6 +4,7 @@ from misstep.core.trajectory import Message
 from misstep.readers.dialects import openai
 from misstep.readers.dialects.content import content_text
 from misstep.readers.shapes import Json, as_id, type_of
+from misstep.readers.unknown import check_empty
 
 
 def _is_call(block: object) -> bool:
@@ -36,6 +37,8 @@ def parse(raw: Json) -> list[Message]:
 
 def _parse_result(block: Json) -> Message:
     content = block.get("content")
+    if not content:
+        check_empty(block, "a result")
     failed = block.get("is_error") is True or type_of(content).endswith("_error")
     return Message(
         "tool",

@@ -1,6 +1,7 @@
 """Message content, which may be a string, null, or a list of parts."""
 
-from misstep.readers.shapes import Json, as_text, listed, type_of
+from misstep.readers.shapes import Json, as_text, listed, objects, type_of
+from misstep.readers.unknown import check_part, holds_call, unreadable
 
 _TEXT_PARTS = {"text", "input_text", "output_text", "refusal"}
 _THINKING_PARTS = {"thinking", "reasoning", "redacted_thinking"}
@@ -13,6 +14,19 @@ _MEDIA_PARTS = {
     "file": "file",
     "input_file": "file",
     "document": "document",
+    "document_url": "document",
+    "audio_url": "audio",
+    "output_audio": "audio",
+}
+# These say what a model was given or cited, and are shown as JSON.
+_DATA_PARTS = {"search_result", "container_upload", "resource", "resource_link", "reference"}
+_DATA_PARTS |= {
+    "text-plain",
+    "compaction",
+    "video",
+    "video_url",
+    "input_video",
+    "encrypted_content",
 }
 
 
@@ -24,10 +38,29 @@ def content_text(content: object) -> str:
     return "\n".join(filter(None, texts))
 
 
+def said_text(content: object) -> str:
+    """The same for what an agent or a user said, in which an unknown part could be a call."""
+    if isinstance(content, list):
+        for part in objects(content):
+            if not _is_known(part):
+                check_part(part)
+    # An object is a structured request or answer.
+    elif isinstance(content, dict) and not _is_known(content) and holds_call(content):
+        raise unreadable("content", content)
+    return content_text(content)
+
+
+def _is_known(part: Json) -> bool:
+    kind = type_of(part)
+    if kind in _TEXT_PARTS:
+        return "text" in part or "refusal" in part
+    return kind in _THINKING_PARTS or kind in _MEDIA_PARTS or kind in _DATA_PARTS
+
+
 def thinking_text(content: object) -> str:
     parts = content if isinstance(content, list) else []
     texts = (
-        as_text(part.get("thinking") or part.get("reasoning") or part.get("text"))
+        content_text(part.get("thinking") or part.get("reasoning") or part.get("text"))
         for part in parts
         if type_of(part) in _THINKING_PARTS
     )
@@ -57,6 +90,9 @@ def _media_text(medium: str, part: Json) -> str:
     fields = part | (inner if isinstance(inner, dict) else {"url": inner})
     if fields.get("type") == "text":
         return as_text(fields.get("data"))
+    # Cohere's tools return their data as documents.
+    if isinstance(part.get("document"), dict) and "data" in part["document"]:
+        return as_text(fields["data"])
     address = as_text(fields.get("url"))
     if address.startswith("data:"):
         address = address.removeprefix("data:").partition(";")[0]

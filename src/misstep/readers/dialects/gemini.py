@@ -6,11 +6,14 @@ from misstep.core.errors import RecordError
 from misstep.core.trajectory import Message, ToolCall
 from misstep.readers.dialects import openai
 from misstep.readers.dialects.content import content_text
-from misstep.readers.shapes import Json, as_id, as_object, as_text, listed, role_of
+from misstep.readers.shapes import Json, as_id, as_object, as_text, fields, listed, role_of
+from misstep.readers.unknown import check_empty, check_part
 
 _CAPITAL = re.compile("[A-Z]")
 # Other dialects have `parts` too, but each of theirs names its kind.
 _KIND_FIELDS = ("type", "kind", "part_kind")
+_PART_FIELDS = {"text", "inline_data", "file_data", "function_call", "function_response"}
+_PART_FIELDS |= {"executable_code", "code_execution_result"}
 _CODE_TOOL = "code_execution"
 _HOSTED_TOOLS = frozenset(
     {_CODE_TOOL, "computer_use", "enterprise_web_search", "file_search", "google_maps"}
@@ -71,10 +74,14 @@ def declarations(tool: object) -> list[object]:
 
 
 def _parts(value: object) -> list[Json]:
-    return [
-        {"text": part} if isinstance(part, str) else snake_cased(part, "a part")
-        for part in listed(value)
-    ]
+    return [{"text": part} if isinstance(part, str) else _part(part) for part in listed(value)]
+
+
+def _part(value: object) -> Json:
+    part = snake_cased(value, "a part")
+    if part.keys().isdisjoint(_PART_FIELDS):
+        check_part(fields(value))
+    return part
 
 
 def _text(parts: list[Json]) -> str:
@@ -94,8 +101,8 @@ def _part_text(part: Json) -> str:
 def _call(part: Json) -> ToolCall | None:
     if code := part.get("executable_code"):
         return openai.parse_call({"name": _CODE_TOOL, "arguments": code})
-    if call := as_object(part.get("function_call"), "`functionCall`"):
-        return openai.parse_call(call | {"arguments": call.get("args")})
+    if call := dict(as_object(part.get("function_call"), "`functionCall`")):
+        return openai.parse_call({"arguments": call.pop("args", None)} | call)
     return None
 
 
@@ -107,6 +114,8 @@ def _result(part: Json) -> Message | None:
     if not result:
         return None
     response, failed = result.get("response"), False
+    if response is None:
+        check_empty(result, "a result", read=("parts",))
     if isinstance(response, dict):
         failed = bool(response.get("error")) or response.get("isError") is True
         # A response must be an object, so a tool's plain output is wrapped in one.

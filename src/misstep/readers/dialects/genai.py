@@ -4,6 +4,7 @@ from misstep.core.trajectory import Message
 from misstep.readers.dialects import openai
 from misstep.readers.dialects.content import content_text
 from misstep.readers.shapes import Json, as_id, as_text, role_of, type_of
+from misstep.readers.unknown import check_empty
 
 _CALLS = {"tool_call", "server_tool_call"}
 _RESULTS = {"tool_call_response", "server_tool_call_response"}
@@ -52,6 +53,8 @@ def _call(part: Json) -> Json:
 
 def _result(part: Json) -> Message:
     keys = ("response", "result", "server_tool_call_response", "content")
+    if part.keys().isdisjoint(keys):
+        check_empty(part, "a result")
     return Message(
         "tool",
         content_text(next((part[key] for key in keys if key in part), None)),

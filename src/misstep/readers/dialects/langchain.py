@@ -1,7 +1,7 @@
 """LangChain messages: flat, as constructor objects, or as `type` and `data`."""
 
 from misstep.core.trajectory import Message
-from misstep.readers.dialects import anthropic, openai
+from misstep.readers.dialects import anthropic, bedrock, openai
 from misstep.readers.shapes import Json, as_list, as_object, as_text, type_of
 
 _ROLES = {
@@ -50,6 +50,8 @@ def parse(raw: Json) -> list[Message]:
     extra = as_object(fields.get("additional_kwargs"), "`additional_kwargs`")
     role = fields.get("role") or _ROLES.get(_kind(raw))
     content = fields.get("content")
+    if role not in ("tool", "function"):
+        content = bedrock.plain_blocks(content)
     calls = _calls(fields) or extra.get("tool_calls")
     if isinstance(content, list):
         # A provider's own blocks repeat the calls.

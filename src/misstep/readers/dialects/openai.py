@@ -1,14 +1,15 @@
 """OpenAI chat messages, with the legacy function calls and tau2's flat calls."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
 from misstep.core.errors import RecordError
 from misstep.core.trajectory import FunctionCall, FunctionDefinition, Message, Role, Tool, ToolCall
-from misstep.readers.dialects.content import content_text, thinking_text
+from misstep.readers.dialects.content import content_text, said_text, thinking_text
 from misstep.readers.shapes import Json, as_id, as_list, as_object, as_text, role_of
+from misstep.readers.unknown import check_empty, shape_of
 
 _ROLES: dict[str, Role] = {
     "system": "system",
@@ -21,12 +22,22 @@ _ROLES: dict[str, Role] = {
 }
 
 
+_REASONING = ("reasoning", "reasoning_content", "thinking", "tool_plan")
+
+
+class _Call(Struct, forbid_unknown_fields=True, gc=False):
+    id: str
+    function: FunctionCall
+    type: Literal["function"] = "function"
+    index: int | None = None
+
+
 class _Message(Struct, forbid_unknown_fields=True, gc=False):
     """A message with nothing unusual in it, as most are. These are read several times faster."""
 
     role: Role
     content: str | None = None
-    tool_calls: list[ToolCall] | None = None
+    tool_calls: list[_Call] | None = None
     tool_call_id: str | None = None
     name: str | None = None
     is_error: bool | None = None
@@ -52,7 +63,7 @@ class _Tool(Struct, forbid_unknown_fields=True, gc=False):
 def parse_role(raw: Json) -> Role:
     name = role_of(raw)
     if name not in _ROLES:
-        seen = f"the role {name!r:.40}" if name else "no role"
+        seen = f"the role {name!r:.40}" if name else f"no role{shape_of(raw)}"
         raise RecordError(f"it has {seen}; expected system, user, assistant or tool")
     return _ROLES[name]
 
@@ -60,14 +71,15 @@ def parse_role(raw: Json) -> Role:
 def parse(raw: Json) -> Message:
     role = parse_role(raw)
     content = raw.get("content")
-    message = Message(role, content_text(content), name=as_text(raw.get("name")) or None)
+    text = said_text(content) if role in ("assistant", "user") else content_text(content)
+    message = Message(role, text, name=as_text(raw.get("name")) or None)
     if role == "assistant":
         calls = as_list(raw.get("tool_calls"), "`tool_calls`")
         if not calls and raw.get("function_call"):
             calls = [raw["function_call"]]
         message.tool_calls = [parse_call(as_object(call, "a tool call")) for call in calls]
         message.content = message.content or as_text(raw.get("refusal"))
-        reasoning = raw.get("reasoning") or raw.get("reasoning_content") or thinking_text(content)
+        reasoning = next(filter(None, map(raw.get, _REASONING)), None) or thinking_text(content)
         message.reasoning = as_text(reasoning) or None
     elif role == "tool":
         message.tool_call_id = as_id(raw.get("tool_call_id")) or None
@@ -79,9 +91,11 @@ def parse(raw: Json) -> Message:
 def parse_call(raw: Json) -> ToolCall:
     function = as_object(raw.get("function") or raw.get("custom"), "a call's `function`") or raw
     if "name" not in function:
-        raise RecordError("a tool call has no name")
+        raise RecordError(f"a tool call has no name{shape_of(raw)}")
     given = next((key for key in ("arguments", "input", "parameters") if key in function), "")
     arguments = function.get(given)
+    if arguments is None:
+        check_empty(function, "a tool call")
     if "custom" in raw:
         # A custom tool takes free text, which must not look like JSON that failed to parse.
         arguments = {"input": arguments}
@@ -106,8 +120,7 @@ def _plain_message(given: _Message) -> Message:
     if role == "assistant":
         message.reasoning = given.reasoning or given.reasoning_content or None
         for call in given.tool_calls or ():
-            call.id = as_id(call.id)
-            message.tool_calls.append(call)
+            message.tool_calls.append(ToolCall(as_id(call.id), call.function))
     elif role == "tool":
         message.tool_call_id = as_id(given.tool_call_id) or None
         message.is_error = given.is_error

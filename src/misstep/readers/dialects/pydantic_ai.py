@@ -6,6 +6,9 @@ from misstep.core.trajectory import Message
 from misstep.readers.dialects import openai
 from misstep.readers.dialects.content import content_text
 from misstep.readers.shapes import Json, as_id, as_list, as_object, as_text
+from misstep.readers.unknown import check_part
+
+_KINDS = ("text", "file", "thinking", "compaction", "tool-call", "tool-return", "-prompt")
 
 
 def recognises(raw: Json) -> bool:
@@ -14,6 +17,9 @@ def recognises(raw: Json) -> bool:
 
 def parse(raw: Json) -> list[Message]:
     parts = [as_object(part, "a part") for part in as_list(raw["parts"], "`parts`")]
+    for part in parts:
+        if not _kind(part).endswith(_KINDS):
+            check_part(part)
     if raw["kind"] == "response":
         return _response(parts)
     messages = list(map(_request_part, parts))

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any
 
-from misstep.readers.dialects.content import content_text
+from misstep.readers.dialects.content import said_text
 from misstep.readers.shapes import Json, as_id, as_list, as_object, as_text, fields, type_of
+from misstep.readers.unknown import check_empty, check_no_calls
 
 _NOT_DIALOGUE = {
     "mcp_list_tools",
@@ -59,7 +60,7 @@ def _is_by_model(item: object) -> bool:
 
 
 def _step(items: list[Json]) -> Iterator[Json]:
-    texts = (content_text(item.get("content")) for item in items if "role" in item)
+    texts = (_said(item) for item in items if "role" in item)
     thoughts = (_thought(item) for item in items if type_of(item) == "reasoning")
     calls = [item for item in items if _is_call(item)]
     step = {
@@ -73,6 +74,13 @@ def _step(items: list[Json]) -> Iterator[Json]:
     if calls or step["reasoning"] or any("role" in item for item in items):
         yield step
     yield from (_hosted_result(item) for item in calls if _tool_kind(item) in _HOSTED)
+
+
+def _said(item: Json) -> str:
+    check_no_calls(item, read=("content",))
+    if not (text := said_text(item.get("content"))):
+        check_empty(item, "a message", read=("content",))
+    return text
 
 
 def _thought(item: Json) -> str:
@@ -100,13 +108,17 @@ def _call(item: Json) -> Json:
         arguments = {key: value for key, value in action.items() if key != "sources"}
     else:
         arguments = given
+        if not given and _tool_kind(item) not in _HOSTED:
+            check_empty(item, "a tool call")
     name = item.get("name") or _tool_kind(item)
     return {"id": _call_id(item), "function": {"name": name, "arguments": arguments}}
 
 
 def _result(item: Json) -> Json:
     output = item.get("output", item.get("tools"))
-    if type_of(output) == "computer_screenshot":
+    if output is None:
+        check_empty(item, "a result")
+    elif type_of(output) == "computer_screenshot":
         output = "[image: screenshot]"
     elif type_of(output).endswith("image"):
         output = [output]

@@ -4,8 +4,10 @@ from misstep.core.trajectory import Message
 from misstep.readers.dialects import openai
 from misstep.readers.dialects.content import content_text
 from misstep.readers.shapes import Json, as_id, as_list, as_object, as_text, type_of
+from misstep.readers.unknown import check_empty
 
 _RESULTS = {"tool-result", "tool-error"}
+_OUTPUTS = {"output", "result", "errorText", "error"}
 _WRAPPED_OUTPUTS = {"text", "json", "content", "error-text", "error-json"}
 _FOR_THE_PAGE = ("step-start", "source", "data-", "tool-approval-")
 
@@ -49,9 +51,10 @@ def _step(role: object, parts: list[Json]) -> list[Message]:
         for part in parts
         if _is_tool(part)
     ]
-    results = [
-        _result(use) for use in uses if use.keys() & {"output", "result", "errorText", "error"}
-    ]
+    for use in uses:
+        if type_of(use) in _RESULTS and not use.keys() & _OUTPUTS:
+            check_empty(use, "a result", read=("input", "args"))
+    results = [_result(use) for use in uses if use.keys() & _OUTPUTS]
     message = openai.parse(
         {
             "role": role,
@@ -73,6 +76,8 @@ def _plain_part(part: Json) -> Json:
 
 
 def _call(use: Json) -> Json:
+    if use.keys().isdisjoint(("input", "args", "rawInput")):
+        check_empty(use, "a tool call", read=_OUTPUTS)
     return {
         "id": use.get("toolCallId"),
         "name": use.get("toolName") or type_of(use).removeprefix("tool-"),

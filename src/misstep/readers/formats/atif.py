@@ -4,13 +4,13 @@ Version 1 is one document for each run. The draft of version 2 is rows of steps,
 events that they are folded from; its steps are translated to version 1's.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from misstep.core.errors import RecordError
 from misstep.core.trajectory import Trajectory
-from misstep.readers.dialects.content import content_text
+from misstep.readers.dialects.content import content_text, said_text
 from misstep.readers.formats import chat
 from misstep.readers.formats.sessions import BRANCH_CONTEXT, as_context, note
 from misstep.readers.records import Record
@@ -24,6 +24,13 @@ from misstep.readers.shapes import (
     fields,
     objects,
     type_of,
+)
+from misstep.readers.unknown import (
+    check_empty,
+    check_event,
+    check_no_calls,
+    check_part,
+    seems_dialogue,
 )
 
 _ROLES = {"system": "system", "user": "user", "agent": "assistant"}
@@ -44,6 +51,7 @@ class _V2Run:
     """By id, for the events that complete them."""
     ends: dict[str, int] = field(default_factory=dict)
     """By event id: how many steps there were after it."""
+    unknown: Record | None = None
 
 
 def _recognises(record: Json) -> bool:
@@ -73,11 +81,11 @@ def _name(document: Json, parent: str | None, position: int) -> str:
     return session.removesuffix(suffix) + suffix
 
 
-def _text_of(content: object) -> str:
+def _text_of(content: object, read: Callable[[object], str] = content_text) -> str:
     """Text or content parts, whose media are files beside the log."""
     if not isinstance(content, list):
         return as_text(content)
-    return content_text([_part(part) for part in content])
+    return read([_part(part) for part in content])
 
 
 def _part(part: object) -> object:
@@ -99,6 +107,8 @@ def _call(raw: object) -> Json:
 
 def _result(raw: object) -> Json:
     result = as_object(raw, "a result")
+    if result.get("content") is None:
+        check_empty(result, "a result", read=("subagent_trajectory_ref",))
     return {
         "role": "tool",
         "tool_call_id": result.get("source_call_id"),
@@ -112,12 +122,14 @@ def _step(step: Json, source: str) -> list[Json]:
     speaker = as_text(step.get("source")).strip().lower()
     if speaker not in _ROLES:
         raise RecordError(f"its `source` is {speaker!r:.40}; expected system, user or agent")
-    said: Json = {"role": _ROLES[speaker], "content": _text_of(step.get("message"))}
+    said: Json = {"role": _ROLES[speaker], "content": _text_of(step.get("message"), said_text)}
     observed = as_object(step.get("observation"), "`observation`").get("results")
     results = [_result(result) for result in as_list(observed, "`results`")]
     if speaker == "agent":
         said["reasoning"] = step.get("reasoning_content")
         said["tool_calls"] = [_call(c) for c in as_list(step.get("tool_calls"), "`tool_calls`")]
+        if not said["tool_calls"]:
+            check_no_calls(step, read=("message", "observation", "extra"))
     else:
         texts = (each["content"] for each in (said, *results))
         said["content"], results = "\n".join(filter(None, texts)), []
@@ -208,6 +220,8 @@ def _v2_runs(records: Iterable[Record]) -> Iterator[Record]:
             runs, opening = {}, None
         opening = opening or record
         if type_of(row) not in _V2_ROWS:
+            if not _opens_v2(row) and seems_dialogue(row):
+                runs.setdefault(as_id(row.get("trajectory_id")), _V2Run(record)).unknown = record
             continue
         name, body = as_id(row.get("trajectory_id")), fields(row.get(type_of(row)))
         run = runs.setdefault(name, _V2Run(record))
@@ -259,7 +273,7 @@ def _finished(runs: dict[str, _V2Run], opening: Record) -> Iterator[Record]:
     stepped = {
         name: run
         for name, run in runs.items()
-        if any(as_text(step.get("source")).lower() == "agent" for step in run.steps)
+        if run.unknown or any(as_text(step.get("source")).lower() == "agent" for step in run.steps)
     }
     for name, run in stepped.items():
         parent = runs.get(as_id(run.header.get("parent_trajectory_id")))
@@ -283,6 +297,9 @@ def _parts_text(parts: object) -> str:
 
 
 def _as_version_1(step: Json) -> Json:
+    for part in objects(step.get("content")):
+        if part.keys().isdisjoint(("text", "data", "source", "reasoning")):
+            check_part(part)
     actions = objects(step.get("actions"))
     # The other types are the harness's doing, not calls that the model made.
     calls = [action for action in actions if action.get("type") in (None, "tool")]
@@ -318,6 +335,8 @@ def _as_version_1(step: Json) -> Json:
 
 def _parse_v2(record: Json) -> Trajectory:
     run: _V2Run = record["run"]
+    if run.unknown:
+        check_event(run.unknown.value, run.unknown.place)
     agent = fields(run.header.get("agent"))
     copied = [_as_version_1(step) | {"is_copied_context": True} for step in run.context]
     meta = {

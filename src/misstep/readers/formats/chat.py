@@ -5,14 +5,34 @@ from collections.abc import Iterable, Iterator
 from misstep.core.errors import RecordError
 from misstep.core.labels import Label, parse_label, parse_step_labels
 from misstep.core.trajectory import Message, Trajectory
-from misstep.readers.dialects import Tags, parse_messages, parse_tools, pydantic_ai, responses
+from misstep.readers.dialects import (
+    Tags,
+    bedrock,
+    parse_messages,
+    parse_tools,
+    pydantic_ai,
+    responses,
+)
 from misstep.readers.dialects.content import content_text
 from misstep.readers.formats.sessions import sessions_in
 from misstep.readers.records import Record, placed
 from misstep.readers.scan import Format
-from misstep.readers.shapes import Json, as_id, as_index, as_list, as_object, as_text
+from misstep.readers.shapes import (
+    Json,
+    as_id,
+    as_index,
+    as_list,
+    as_object,
+    as_text,
+    fields,
+    listed,
+    objects,
+)
+from misstep.readers.unknown import check_empty, seems_dialogue
 
 _REFERENCE_FIELDS = ("ground_truth", "reference_answer", "expected", "expected_output")
+
+_REPLY_WRAPPERS = ("body", "message", "output", "outputBodyJson")
 
 _PLAIN_FIELDS = {"role", "content", "name", "tool_calls", "tool_call_id"}
 
@@ -21,10 +41,20 @@ def parse(record: Json, tags: Tags = "detect") -> Trajectory:
     if record.get("messages") is None:
         raise RecordError("it has no `messages`")
     rest = dict(record)
-    newest = [{"source": "response"} | reply for reply in replies(rest.pop("response", None))]
+    response = rest.pop("response", None)
+    newest = [{"source": "response"} | reply for reply in replies(response)]
+    if not newest:
+        _check_no_reply(response)
+    if (
+        "toolConfig" in rest
+        and not rest.get("tools")
+        and (tools := bedrock.tools(rest["toolConfig"]))
+    ):
+        del rest["toolConfig"]
+        rest["tools"] = tools
     messages = parse_messages(
         as_list(rest.pop("messages"), "`messages`") + newest,
-        system=content_text(rest.pop("system", None)),
+        system=content_text(bedrock.plain_blocks(rest.pop("system", None))),
         tags=tags,
     )
     return with_steps(parse_fields(rest, messages))
@@ -87,8 +117,16 @@ def replies(response: object) -> list[Json]:
         return [response]
     if isinstance(choices := response.get("choices"), list):
         return replies(choices[:1])
-    inner = response.get("body") or response.get("message")
+    inner = next(filter(None, map(response.get, _REPLY_WRAPPERS)), None)
     return replies(inner) if isinstance(inner, dict) else []
+
+
+def _check_no_reply(response: object) -> None:
+    """A request that failed has no reply, but an unknown one must not be left out."""
+    for given in objects(listed(response)):
+        body = fields(given.get("body")) or given
+        if not body.get("error"):
+            check_empty(body, "the response", read=("headers",))
 
 
 def _take_reference(rest: Json) -> Json | None:
@@ -114,5 +152,5 @@ def _bare_runs(records: Iterable[Record]) -> Iterator[Record]:
 
 FORMAT = Format(lambda record: "messages" in record, parse)
 
-BARE_MESSAGES = Format(_is_message, parse, _bare_runs, _is_plain_message)
+BARE_MESSAGES = Format(_is_message, parse, _bare_runs, _is_plain_message, seems_dialogue)
 """Messages with no record around them: an array of them, or one on each line."""

@@ -19,12 +19,17 @@ from misstep.readers.formats.sessions import (
 from misstep.readers.records import Record
 from misstep.readers.scan import Format
 from misstep.readers.shapes import Json, as_id, as_text, fields, objects, type_of
+from misstep.readers.unknown import check_empty, check_event, check_no_calls
 
 _TYPES = ("user", "assistant", "mode", "relocated")
 _NOT_A_REQUEST = re.compile(r"\s*<(?:command-|local-command-|bash-|task-notification>)")
 _SLASH_COMMAND = re.compile(r"<command-name>([^<]*)</command-name>")
 # Most attachments are the harness's own state. The model read these.
 _SHOWN = ("file", "directory", "nested_memory", "edited_text_file", "hook_additional_context")
+# These repeat or describe calls and replies that have lines of their own.
+_MIRRORS = {"system", "result", "progress", "stream_event", "tool_progress", "tool_use_summary"}
+_MIRRORS |= {"control_request", "control_response", "content-replacement"}
+_MIRRORS |= {"file-history-snapshot", "attribution-snapshot"}
 _OUTCOME = ("subtype", "is_error", "num_turns", "total_cost_usd")
 
 _MAIN = ""
@@ -35,6 +40,12 @@ class _Thread:
     entries: list[Record] = field(default_factory=list)
     context: list[Record] = field(default_factory=list)
     rewound: bool = False
+
+    def set_inherited_aside(self) -> None:
+        """A fork opens with marked copies of its origin's lines."""
+        marked = (at for at, each in enumerate(self.entries, 1) if each.value.get("forkedFrom"))
+        cut = max(marked, default=0)
+        self.context, self.entries = self.context + self.entries[:cut], self.entries[cut:]
 
 
 def _recognises(record: Json) -> bool:
@@ -72,6 +83,9 @@ def _messages(entries: list[Record]) -> list[Json]:
     for record in entries:
         entry, source = record.value, record.place
         message = fields(entry.get("message"))
+        check_no_calls(message, read=("content", "context_management"))
+        if not _blocks(entry):
+            check_empty(message, "a message", read=("context_management",))
         if type_of(entry) == "attachment":
             messages += _attached(fields(entry.get("attachment")), source)
         elif type_of(entry) == "user":
@@ -115,6 +129,8 @@ def _attached(attachment: Json, source: str) -> list[Json]:
 
 
 def _parse(run: Json) -> Trajectory:
+    for record in run["unknown"]:
+        check_event(record.value, record.place)
     entries: list[Record] = run["entries"]
     outcome = {name: run["result"][name] for name in _OUTCOME if name in run["result"]}
     if outcome and not entries:
@@ -131,6 +147,7 @@ def _parse(run: Json) -> Trajectory:
         "model": next((model for model in models if model not in (None, "<synthetic>")), None),
         "result": outcome,
         "rewound": run["rewound"],
+        "forked_from_id": run["forked_from"],
     }
     return chat.parse(
         {
@@ -179,6 +196,8 @@ class _Session:
         """By `uuid`, in order: how long the main thread was after each of its lines."""
         self._prompts: list[int] = []
         self._linked = False
+        self._forked_from = ""
+        self._unknown: list[Record] = []
 
     def holds(self, entry: Json) -> bool:
         """A resumed session goes on from its parent's lines under a new id."""
@@ -204,6 +223,9 @@ class _Session:
             for call in (block for block in _blocks(entry) if type_of(block) == "tool_use"):
                 prompt = fields(call.get("input")).get("prompt")
                 self._calls[f"agent-{as_id(call.get('id'))}"] = (name, prompt)
+            self._forked_from = _session_id(fields(entry.get("forkedFrom"))) or self._forked_from
+        elif type_of(entry) not in _MIRRORS:
+            self._unknown.append(record)
         if uuid:
             self._seen[uuid] = (name, entry.get("message"))
             if name == _MAIN:
@@ -243,6 +265,8 @@ class _Session:
 
     def runs(self) -> Iterator[Record]:
         """The threads that have a step. With none, the main thread is left to say so."""
+        for thread in self._threads.values():
+            thread.set_inherited_aside()
         stepped = {
             name: thread
             for name, thread in self._threads.items()
@@ -257,6 +281,8 @@ class _Session:
                 "context": thread.context,
                 "rewound": thread.rewound,
                 "prompt": prompt,
+                "forked_from": self._forked_from,
+                "unknown": self._unknown if name == next(iter(stepped), _MAIN) else [],
                 "result": self._result if name == _MAIN else {},
             }
             yield (thread.entries[0] if thread.entries else self._first)._replace(value=run)

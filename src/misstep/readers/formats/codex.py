@@ -8,16 +8,20 @@ from itertools import chain
 from misstep.core import jsonio
 from misstep.core.trajectory import Trajectory
 from misstep.readers.dialects import responses
-from misstep.readers.dialects.content import content_text
+from misstep.readers.dialects.content import content_text, said_text
 from misstep.readers.formats import chat
-from misstep.readers.formats.sessions import is_bookkeeping, note, sessions_in
+from misstep.readers.formats.sessions import as_context, is_bookkeeping, note, sessions_in
 from misstep.readers.records import Record
 from misstep.readers.scan import Format
-from misstep.readers.shapes import Json, as_id, as_text, fields, objects, role_of, type_of
+from misstep.readers.shapes import Json, as_id, as_text, as_time, fields, objects, role_of, type_of
+from misstep.readers.unknown import check_empty, check_event
 
 _WRAPPERS = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
 _EARLY_HEADER = {"id", "timestamp", "instructions", "git"}
+_REPLAY_SECONDS = 1
 _INJECTED = re.compile(r"\s*(?:<\w+_\w+[ >]|<skill>|# AGENTS\.md instructions)")
+_TURN_STARTS = ("task_started", "turn_started")
+_UUID_7 = re.compile(r"([0-9a-f]{8})-([0-9a-f]{4})-7")
 _EXIT_CODE = re.compile(r"^(?:Exit code:|Process exited with code) (-?\d+)", re.MULTILINE)
 
 
@@ -52,7 +56,41 @@ def _opens_another(record: Record, entries: list[Record]) -> bool:
     first, last = (_header(each.value) or {} for each in (entries[0], entries[-1]))
     if record.value == entries[0].value:
         return True
-    return header.get("id") not in (first.get("id"), last.get("forked_from_id"))
+    start = as_time(entries[0].value.get("timestamp"))
+    since = as_time(record.value.get("timestamp")) - start
+    copying = first if start and 0 <= since < _REPLAY_SECONDS else {}
+    origins = (each.get("forked_from_id") for each in (last, copying))
+    return header.get("id") not in (first.get("id"), *origins)
+
+
+def _inherited(entries: list[Record], header: Json) -> int:
+    """How many entries a fork copied from its origin.
+
+    The copies are stamped in a burst as the fork is made, but a turn's id keeps its real time.
+    """
+    first_own = header.get("subagent_history_start_ordinal")
+    if isinstance(first_own, int) and "ordinal" in entries[0].value:
+        ordinals = (record.value.get("ordinal") for record in entries)
+        return sum(isinstance(ordinal, int) and ordinal < first_own for ordinal in ordinals)
+    stamped = as_time(entries[0].value.get("timestamp"))
+    forked = _minted(header.get("id")) or stamped
+    if not header.get("forked_from_id") or not forked:
+        return 0
+    began = 0.0
+    for position, record in enumerate(entries):
+        payload = fields(record.value.get("payload"))
+        if type_of(record.value) == "turn_context" or type_of(payload) in _TURN_STARTS:
+            began = _minted(payload.get("turn_id"))
+        late = as_time(record.value.get("timestamp")) >= stamped + _REPLAY_SECONDS
+        if began >= forked if began else late:
+            return position
+    return len(entries) if began else 0
+
+
+def _minted(uuid: object) -> float:
+    """When a version 7 UUID was made, in seconds, or else 0."""
+    found = _UUID_7.match(as_text(uuid))
+    return int(found[1] + found[2], 16) / 1000 if found else 0
 
 
 def _payloads(entries: list[Record]) -> Iterator[tuple[str, Json]]:
@@ -64,8 +102,10 @@ def _payloads(entries: list[Record]) -> Iterator[tuple[str, Json]]:
         elif "items" in entry:
             for position, item in enumerate(objects(entry["items"])):
                 yield "response_item", item | {"source": f"items[{position}]"}
-        else:
+        elif "role" in entry or responses.is_item(entry):
             yield "response_item", entry | source
+        else:
+            yield type_of(entry), entry | source
 
 
 def _tasks(payloads: list[tuple[str, Json]]) -> list[list[Json]]:
@@ -87,22 +127,32 @@ def _tasks(payloads: list[tuple[str, Json]]) -> list[list[Json]]:
         elif type_of(payload) == "thread_rolled_back":
             turns = as_text(payload.get("num_turns"))
             tasks[-1].append(note(f"[The user took back the last {turns} turn(s).]", source))
-        elif type_of(payload) in ("task_started", "turn_started"):
+        elif type_of(payload) in _TURN_STARTS:
             tasks.append([])
+        elif wrapper not in _WRAPPERS:
+            check_event(payload | {"type": wrapper}, source)
     return tasks
+
+
+def _messages(payloads: list[tuple[str, Json]]) -> list[Json]:
+    return list(chain.from_iterable(map(responses.as_chat, _tasks(payloads))))
 
 
 def _item(payload: Json, typed: set[str]) -> Json | None:
     if type_of(payload) == "agent_message":
         payload = payload | {"role": "user"}
     if role_of(payload) == "user":
-        text = content_text(payload.get("content"))
+        text = said_text(payload.get("content"))
         injected = _INJECTED.match(text) and text.strip() not in typed
         role = "system" if injected else "user"
         return {"role": role, "content": text, "source": payload["source"]}
     if "output" in payload and type_of(payload).endswith("_output"):
         return payload | _outcome(payload["output"])
-    return payload if "role" in payload or responses.is_item(payload) else None
+    if "role" in payload or responses.is_item(payload):
+        return payload
+    check_event(payload, payload["source"])
+    check_empty(payload, "an item", read=("ghost_commit",))
+    return None
 
 
 def _outcome(output: object) -> Json:
@@ -120,8 +170,10 @@ def _outcome(output: object) -> Json:
 
 
 def _parse(session: Json) -> Trajectory:
-    header = _header(session["entries"][0].value) or {}
-    payloads = list(_payloads(session["entries"]))
+    entries = session["entries"]
+    header = _header(entries[0].value) or {}
+    cut = _inherited(entries, header)
+    copied, payloads = list(_payloads(entries[:cut])), list(_payloads(entries[cut:]))
     contexts = (payload for wrapper, payload in payloads if wrapper == "turn_context")
     spawn = fields(fields(fields(header.get("source")).get("subagent")).get("thread_spawn"))
     base = header.get("base_instructions")
@@ -133,7 +185,7 @@ def _parse(session: Json) -> Trajectory:
             "record_id": as_id(header.get("id")),
             "parent_id": spawn.get("parent_thread_id") or header.get("parent_thread_id"),
             "system": "\n\n".join(map(as_text, filter(None, prompts))),
-            "messages": list(chain.from_iterable(map(responses.as_chat, _tasks(payloads)))),
+            "messages": as_context(_messages(copied)) + _messages(payloads),
             "meta": {name: value for name, value in meta.items() if value},
         }
     )

@@ -9,6 +9,7 @@ from misstep.readers.formats.sessions import NO_REQUEST, is_bookkeeping, note, s
 from misstep.readers.records import Record
 from misstep.readers.scan import Format
 from misstep.readers.shapes import Json, as_id, as_text, fields, type_of
+from misstep.readers.unknown import check_event, check_part
 
 # Each kind of call, with the fields of its item that the model chose.
 _ARGUMENTS = {
@@ -105,6 +106,8 @@ def _turns(events: list[Record]) -> list[list[Json]]:
             running.add(name)
         elif done:
             made = _said(item)
+        elif "item" not in event:
+            check_event(event, record.place)
         turns[-1] += (each | source for each in made)
     return turns
 
@@ -117,6 +120,8 @@ def _said(item: Json) -> list[Json]:
     if type_of(item) == "web_search":
         action = {"query": item.get("query")} | fields(item.get("action"))
         return [{"type": "web_search_call", "id": item.get("id"), "action": action}]
+    if type_of(item) not in ("", "error"):
+        check_part(item, "an item")
     return []
 
 

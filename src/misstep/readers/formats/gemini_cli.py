@@ -10,6 +10,7 @@ from misstep.readers.formats.sessions import sessions_in
 from misstep.readers.records import Record
 from misstep.readers.scan import Format
 from misstep.readers.shapes import Json, as_id, as_list, as_object, as_text, fields, listed
+from misstep.readers.unknown import check_event
 
 # A command that fails still has the status "success".
 _FAILED_COMMAND = re.compile(r"^Exit Code: -?[1-9]\d*$", re.M)
@@ -63,12 +64,18 @@ def _messages(entry: Json, key: str, answered: set[str]) -> Iterator[Json]:
         calls = [as_object(call, "a call") for call in as_list(entry.get("toolCalls"), "the calls")]
         thoughts = as_list(entry.get("thoughts"), "`thoughts`")
         parts = [_thought(as_object(each, "a thought")) for each in thoughts]
-        parts += [gemini.text(entry.get("content")), *({"functionCall": call} for call in calls)]
+        parts += [gemini.text(entry.get("content")), *map(_call, calls)]
         yield {"role": "model", "parts": parts} | source
         for call in calls:
             if call.get("result") or call.get("status") in ("error", "cancelled"):
                 answered.add(as_id(call.get("id")))
                 yield _result(call) | source
+    else:
+        check_event(entry, source["source"])
+
+
+def _call(call: Json) -> Json:
+    return {"functionCall": {name: call[name] for name in ("id", "name", "args") if name in call}}
 
 
 def _answers(part: object) -> str | None:

@@ -256,7 +256,7 @@ def _chat_messages(message: Json) -> Iterator[Json]:
         yield plain | named | _outcome(content_text(content), message.get("error"))
         return
     calls = [as_object(call, "a call") for call in as_list(message.get("tool_calls"), "the calls")]
-    yield plain | {"tool_calls": [_call(call) for call in hosted + calls]}
+    yield message | plain | {"tool_calls": [_call(call) for call in hosted + calls]}
     for part in hosted:
         result = _outcome(as_text(part.get("result")), part.get("error"))
         yield plain | {"role": "tool", "tool_call_id": part.get("id")} | result

@@ -3,20 +3,22 @@
 V1 tags an event by `kind`. V0 has actions and observations, told apart by their fields.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from misstep.core import jsonio
 from misstep.core.trajectory import Trajectory
-from misstep.readers.dialects.content import content_text, thinking_text
+from misstep.readers.dialects.content import content_text, said_text, thinking_text
 from misstep.readers.formats import chat
 from misstep.readers.records import Record
 from misstep.readers.scan import Format
 from misstep.readers.shapes import Json, as_id, as_list, as_object, as_text, fields, joined_id
+from misstep.readers.unknown import check_event, check_no_calls
 
 _EVENT_FIELDS = ("history", "events", "trajectory", "items")
 
 # V0's actions that are the harness's own doing.
 _BOOKKEEPING = ("null", "change_agent_state", "recall", "condensation", "condensation_request")
+_V1_BOOKKEEPING = ("ConversationStateUpdateEvent", "LLMCompletionLogEvent", "HookExecutionEvent")
 _V1_RESULTS = ("ObservationEvent", "AgentErrorEvent", "UserRejectObservation")
 
 
@@ -157,7 +159,9 @@ class _Conversation:
             self.tools = [_v1_tool(tool) for tool in as_list(event.get("tools"), "`tools`")]
         elif kind == "MessageEvent":
             said = as_object(event.get("llm_message"), "`llm_message`")
-            texts = map(_v1_text, (said.get("content"), event.get("extended_content")))
+            check_no_calls(said, read=("content", "thinking_blocks", "responses_reasoning_item"))
+            contents = (said.get("content"), event.get("extended_content"))
+            texts = (_v1_text(content, said_text) for content in contents)
             self._say(said.get("role"), "\n".join(filter(None, texts)), source, _reasoning(said))
         elif kind == "ActionEvent":
             named = {"name": event.get("tool_name"), "arguments": event.get("action")}
@@ -171,6 +175,8 @@ class _Conversation:
             text = _v1_text(event.get("error") or event.get("rejection_reason") or given)
             failed = kind != "ObservationEvent" or seen.get("is_error") or seen.get("error")
             self._answer(event.get("tool_call_id"), text, seen, bool(failed), source)
+        elif kind not in _V1_BOOKKEEPING:
+            check_event(event, source)
 
     def read_action(self, event: Json, source: str) -> None:
         action, given = event["action"], as_object(event.get("args"), "`args`")
@@ -211,6 +217,8 @@ class _Conversation:
             self._say("user", text, source)
         elif kind == "recall" and (recalled := _recalled(extras)):
             self._say("system", recalled, source)
+        elif kind is None:
+            check_event(event, source)
 
     def _say(self, role: object, text: object, source: str, reasoning: str = "") -> None:
         self._response_id = ""
@@ -280,11 +288,11 @@ def _images(holder: Json) -> list[Json]:
     return [{"type": "image_url", "image_url": address} for address in addresses]
 
 
-def _v1_text(content: object) -> str:
+def _v1_text(content: object, read: Callable[[object], str] = content_text) -> str:
     if not isinstance(content, list):
-        return content_text(content)
+        return read(content)
     parts = (_images(part) or [part] if isinstance(part, dict) else [part] for part in content)
-    return content_text([part for group in parts for part in group])
+    return read([part for group in parts for part in group])
 
 
 def _v1_tool(tool: object) -> object:

@@ -13,7 +13,7 @@ def _as_chat(record: Json) -> Json | None:
     """The call as a chat record. HTTP headers are left behind, since they can hold keys."""
     request = record.get("request") or record.get("input")
     if isinstance(request, dict) and "messages" not in request:
-        request = request.get("body")
+        request = request.get("body") or request.get("inputBodyJson")
     if isinstance(request, list) and request and all(map(_is_message, request)):
         tools = fields(record.get("metadata")).get("tools")
         request = {"messages": request, "tools": record.get("tools") or tools}
@@ -54,7 +54,9 @@ def _traced(last: Record, origins: dict[int, Record]) -> Record:
         for position, message in enumerate(last.value["messages"])
     ]
     newest = [placed(reply, last) for reply in chat.replies(last.value["response"])]
-    return last._replace(value=last.value | {"messages": messages, "response": newest})
+    return last._replace(
+        value=last.value | {"messages": messages, "response": newest or last.value["response"]}
+    )
 
 
 def _continues(messages: list[object], earlier: list[object]) -> bool:

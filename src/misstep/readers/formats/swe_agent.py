@@ -99,7 +99,7 @@ def _messages(history: list[Json], steps: list[Json]) -> Iterator[Json]:
         action = as_text(entry.get("action")).strip()
         if entry.get("is_demo") or action in _FORCED_EXITS:
             continue
-        message = dict(entry)
+        message = {key: value for key, value in entry.items() if key != "observation"}
         if role_of(entry) == "assistant":
             command, is_open = action, bool(action)
             if action and not entry.get("tool_calls"):

@@ -5,10 +5,18 @@ from typing import Any, NamedTuple
 
 from misstep.core.errors import RecordError
 from misstep.core.trajectory import Message, Tool
-from misstep.readers.dialects import genai, langchain, parse_tools, parse_unlinked, responses
+from misstep.readers.dialects import (
+    bedrock,
+    genai,
+    langchain,
+    parse_tools,
+    parse_unlinked,
+    responses,
+)
 from misstep.readers.dialects.content import content_text
 from misstep.readers.shapes import Json, as_id, as_text, role_of, type_of
 from misstep.readers.traces.span import Span, decoded, fields, first_of
+from misstep.readers.unknown import holds_call
 
 _HISTORY = ("messages", "contents", "input", "prompt", "prompts", "body", "kwargs")
 _REPLY = ("choices", "candidates", "generations", "message", "output", "messages", "completion")
@@ -104,7 +112,11 @@ def _messages(value: Any, wrappers: tuple[str, ...], role: str) -> list[Json]:
         return []
     if isinstance(value, dict) and ("tool_calls" in value or value.keys() == {"content"}):
         return [value | {"role": role}]
-    return [{"role": role, "content": value}]
+    said = {"role": role, "content": value}
+    is_data = isinstance(value, list) and not any(map(type_of, value)) and not holds_call(value)
+    return [
+        said | {"content": as_text(value)} if is_data and not bedrock.recognises(said) else said
+    ]
 
 
 def _unwrapped(value: Any, wrappers: tuple[str, ...]) -> Any:
