@@ -134,3 +134,12 @@ def test_the_command_needs_neither_torch_nor_transformers(tmp_path):
         done = cli("grade", log, *flags, env={"PYTHONPATH": str(tmp_path)})
     assert done.returncode == 0, done.stderr
     assert read_jsonl("run/verdicts.jsonl")[0]["first_error"] == 2
+
+
+def test_a_language_model_that_vllm_serves_as_an_embedder_stops_the_run_with_the_way_out():
+    refusal = "Unsupported task: 'token_classify' Supported tasks: ('embed', 'token_embed')"
+    with (
+        Loopback(Reply(refusal, status=400)) as server,
+        pytest.raises(FatalServiceError, match="Leave out --base-url"),
+    ):
+        misstep.grade(RUNS, "prm:peiyi9979/math-shepherd-mistral-7b-prm", base_url=server.url)

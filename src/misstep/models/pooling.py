@@ -2,10 +2,11 @@
 
 import asyncio
 import logging
+import re
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from typing import Any
 
-from misstep.core.errors import UnscoredError
+from misstep.core.errors import FatalServiceError, UnscoredError
 from misstep.core.jsonio import count, dig, dumps
 from misstep.models.backends.openai import OpenAIChat
 from misstep.models.chat import Settings
@@ -18,6 +19,7 @@ from misstep.models.tokens import Usage, estimate_tokens
 log = logging.getLogger("misstep")
 
 _SECONDS_TO_LOOK_UP = 10
+_NO_CLASSIFIER = re.compile(r"token.classif|unsupported task|task \S* ?is not supported", re.I)
 
 
 class PoolingClient:
@@ -66,6 +68,12 @@ class PoolingClient:
             if not isinstance(body, Failure):
                 usage = Usage(count(body, "usage", "prompt_tokens") or expected)
                 self._budget.charge(usage, allowance)
+            elif _NO_CLASSIFIER.search(body.message):
+                raise FatalServiceError(
+                    f"{self._endpoint.url} does not score tokens with {self._model}: {body}. vLLM "
+                    "serves a language model, such as Math-Shepherd or RLHFlow's, only as an "
+                    "embedder. Leave out --base-url to run it in this process."
+                )
             return body
 
         self._connection.open()
