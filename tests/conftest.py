@@ -56,7 +56,7 @@ def certificates_read_once():
 def isolated(tmp_path, monkeypatch):
     """No test sees the developer's keys or cache, or writes into the checkout."""
     for name in list(os.environ):
-        if name.startswith(("OPENAI_", "ANTHROPIC_")):
+        if name.startswith(("OPENAI_", "AZURE_OPENAI_", "ANTHROPIC_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("MISSTEP_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)

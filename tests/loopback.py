@@ -60,6 +60,8 @@ class Request:
         """The whole prompt, system part first."""
         if "prompt" in self.body:
             return self.body["prompt"]
+        if self.path.partition("?")[0].endswith("/responses"):
+            return json.dumps(self.body["input"])
         contents = [self.body.get("system", ""), *(m["content"] for m in self.body["messages"])]
         return "\n".join(
             content if isinstance(content, str) else "".join(map(_block_text, content))

@@ -1,5 +1,6 @@
 """`--ray`, on a real cluster of two nodes. The last test on it takes a node away."""
 
+import json
 import os
 import re
 import secrets
@@ -97,6 +98,22 @@ def grade_frail(nodes, fatal, always=""):
     assert cli(*command, "--out", "alone").returncode == 0
     done = nodes.cli(*command, "--out", "spread", OPENAI_FATAL=fatal, OPENAI_ALWAYS=always)
     return done, read_jsonl("alone/verdicts.jsonl"), read_jsonl("spread/verdicts.jsonl")
+
+
+def test_azures_key_reaches_the_workers_and_their_refusals_come_back(nodes):
+    def script(request):
+        return Reply("No temperature", status=400) if "temperature" in request.body else GOOD
+
+    with Loopback(script) as server:
+        root = server.url.removesuffix("/v1")
+        flags = ("--judge", "openai:m", "--base-url", root, "--temperature", "0", "--out", "run")
+        azure = {"AZURE_OPENAI_ENDPOINT": root, "AZURE_OPENAI_API_KEY": "a-made-up-key"}
+        done = nodes.cli("grade", write_log(1), *flags, **azure)
+    assert done.returncode == 0, done.stderr
+    assert server.requests[-1].headers["api-key"] == "a-made-up-key"
+    assert json.loads(Path("run/run.json").read_text())["refused"] == {
+        "openai:m": {"temperature": 0}
+    }
 
 
 def test_a_killed_worker_is_replaced_and_the_verdicts_equal_one_processs(nodes):

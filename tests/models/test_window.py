@@ -31,6 +31,13 @@ def test_a_prompt_that_the_server_cut_in_silence_is_caught(read, to_a_tiny_promp
         ask(connect(server), question(PROSE))
 
 
+def test_a_configured_limit_is_an_overflow_and_gives_the_window():
+    said = "Input tokens exceed the configured limit of 272,000 tokens. Yours took 300000 tokens."
+    with Loopback(Reply(said, status=400)) as server, pytest.raises(ContextOverflowError) as raised:
+        ask(connect(server))
+    assert raised.value.limit == 272_000
+
+
 def test_a_size_that_the_server_reports_for_any_prompt_is_not_taken_for_a_cut():
     async def main():
         return await asyncio.gather(*(client.ask(question(PROSE, sample=n), str) for n in range(3)))

@@ -23,6 +23,7 @@ from misstep.grading.tallies import NOT_REACHED, T, Tallies, Tally
 from misstep.judges.base import Judge
 from misstep.masking import Masker
 from misstep.metrics.summary import Summary
+from misstep.models.meter import Refusal
 from misstep.readers import Skipped
 from misstep.readers.files import unfinished_run
 from misstep.readers.scan import LISTED_SKIPS, UNLISTED
@@ -155,6 +156,16 @@ class JobFolder:
                 break
             self._tallies.add(row.item, self._verdict(row.item, row.result))
 
+    def note_refusals(self, refusals: frozenset[Refusal], *, fresh: bool) -> None:
+        """Call it before storing the verdicts that were made without these settings."""
+        settings = self.settings.with_refusals(refusals, fresh=fresh)
+        if settings is not self.settings:
+            self.settings = settings
+            with self._store.transaction():
+                self._store.set_settings(jsonio.dumps(self.settings))
+            if self.is_loaded:
+                self._write_settings()
+
     def verdicts(self) -> Iterator[Verdict]:
         return (self._verdict(*row) for row in self._store.rows(every_item=False))
 
@@ -191,10 +202,13 @@ class JobFolder:
             yield True
         # Again, since reading the runs is what fills in the skipped records.
         with self._store.transaction():
-            self._set_settings(settings)
-        with replacing(self.path / SETTINGS, own=True) as file:
-            file.write(jsonio.pretty(self.settings))
+            self._set_settings(replace(settings, refusals=self.settings.refusals))
+        self._write_settings()
         self.is_loaded = True
+
+    def _write_settings(self) -> None:
+        with replacing(self.path / SETTINGS, own=True) as file:
+            file.write(jsonio.pretty(self.settings.as_used()))
 
     def _set_settings(self, settings: JobSettings) -> None:
         listed = [Skipped(*map(self._masker.text, one)) for one in settings.skipped[:LISTED_SKIPS]]

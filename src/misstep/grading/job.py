@@ -127,6 +127,9 @@ async def grade(source: Input, job: Job, listener: Listener, *, collect: bool = 
         with listener.judging(graded, meter) as advance:
 
             def keep(answers: Mapping[str, Answer]) -> None:
+                if isinstance(graded, JobFolder):
+                    replaces = job.fresh and any(not a.verdict.error for a in answers.values())
+                    graded.note_refusals(meter.refusals, fresh=replaces)
                 graded.put(answers)
                 for verdict, _ in answers.values():
                     advance(verdict.error not in (None, WAITING))

@@ -15,6 +15,7 @@ from misstep.core.files import RUN_STORE, RUN_VERDICTS
 from misstep.judges.base import Judge, JudgeOptions
 from misstep.masking import Masker
 from misstep.models.local import LocalModel
+from misstep.models.meter import Refusal
 from misstep.readers import Skipped
 
 VERDICTS = RUN_VERDICTS
@@ -31,6 +32,8 @@ class JobSettings(Struct, kw_only=True):
     judge: str
     options: dict[str, Any] = {}
     """The judge's options that were set, by their keywords."""
+    refused: dict[str, dict[str, Any]] | UnsetType = UNSET
+    """By model, the options that were set but not used, since its service refused them."""
     reference: bool = False
     mask: bool | list[str] = False
     """Whether secrets were masked, or a digest of each pattern that the user added."""
@@ -45,6 +48,8 @@ class JobSettings(Struct, kw_only=True):
     """How many more records were skipped than are listed."""
     migrated_from: "JobSettings | UnsetType" = UNSET
     """The folder's last settings in format 1, by which verdicts that it set aside are found."""
+    refusals: dict[str, frozenset[Refusal]] | UnsetType = UNSET
+    """Only in the store: those of each judge whose verdicts it may hold, by `_judge_key`."""
 
     @classmethod
     def of(cls, judge: Judge, options: JudgeOptions, **others: Any) -> Self:
@@ -60,7 +65,31 @@ class JobSettings(Struct, kw_only=True):
     def following(self, last: "JobSettings") -> Self:
         """These settings, for a folder whose last job had `last`."""
         old = replace(last, skipped=[]) if last.format == 1 else last.migrated_from
-        return replace(self, migrated_from=old)
+        return replace(self, migrated_from=old, refusals=last.refusals)
+
+    def with_refusals(self, now: frozenset[Refusal], *, fresh: bool) -> Self:
+        """A `fresh` job's verdicts replace the earlier ones, and so its refusals do too."""
+        known, key = self.refusals or {}, self._judge_key()
+        before = known.get(key, frozenset())
+        own = now if fresh else now | before
+        return self if own == before else replace(self, refusals=known | {key: own})
+
+    def as_used(self) -> Self:
+        """For `run.json`: what a service refused stands apart from what shaped the verdicts."""
+        refused: dict[str, dict[str, Any]] = {}
+        for model, name, value in sorted((self.refusals or {}).get(self._judge_key(), ())):
+            refused.setdefault(model, {})[name] = value
+        names = {name for each in refused.values() for name in each}
+        return replace(
+            self,
+            options={name: value for name, value in self.options.items() if name not in names},
+            fingerprint=self.fingerprint | dict.fromkeys(names & self.fingerprint.keys()),
+            refused=refused or UNSET,
+            refusals=UNSET,
+        )
+
+    def _judge_key(self) -> str:
+        return jsonio.digest([self.judge, self.fingerprint])
 
 
 def is_run_folder(path: Path) -> bool:

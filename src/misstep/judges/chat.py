@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from misstep.core.errors import UnscoredError
 from misstep.core.trajectory import Trajectory
 from misstep.judges.base import Connect, Judge, JudgeOptions, Traits
+from misstep.models.backends import VARIABLES
 from misstep.models.chat import ChatModel, ChatSettings
 from misstep.models.client import ChatClient
 from misstep.models.local import Checkpoint, LocalModel
@@ -36,7 +37,7 @@ class ChatJudge(Judge):
                 can_use_processes=True,
                 can_batch=True,
                 keyed_on_request=True,
-                variables=(f"{spec.partition(':')[0].upper()}_",),
+                variables=VARIABLES[spec.partition(":")[0]],
             )
 
     @abstractmethod

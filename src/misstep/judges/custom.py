@@ -21,7 +21,9 @@ from misstep.models.meter import Meter
 
 class CustomJudge(Judge):
     role = "custom"
-    traits = Traits(costs_money=None, variables=("OPENAI_", "ANTHROPIC_", "HF_TOKEN"))
+    traits = Traits(
+        costs_money=None, variables=("OPENAI_", "AZURE_OPENAI_", "ANTHROPIC_", "HF_TOKEN")
+    )
 
     def __init__(self, target: object, name: str | None = None, code: str | None = None) -> None:
         own_name = getattr(target, "name", None) or getattr(target, "__name__", None)

@@ -13,7 +13,7 @@ from misstep.core.jsonio import digest
 from misstep.core.trajectory import Tool, ToolCall
 from misstep.models.cache import Cache
 from misstep.models.failures import Failure
-from misstep.models.meter import Meter
+from misstep.models.meter import Meter, Refusal
 from misstep.models.pricing import SMALLEST_USEFUL_CAP
 from misstep.models.tokens import Usage
 
@@ -47,6 +47,8 @@ class ChatRequest(Struct, frozen=True, omit_defaults=True):
     tools: tuple[Tool, ...] = ()
     attempt: int = 0
     """Bad replies so far, so that a batch does not answer a third asking with the second's."""
+    keep: Literal["nothing", "system", "all"] = "system"
+    """What the service should put in its prompt cache. A client sets it, after making its keys."""
 
     @property
     def text(self) -> str:
@@ -106,6 +108,7 @@ class ChatSettings(Settings, frozen=True):
     price: tuple[float, float] | None = None
     cache: bool = True
     context_window: int | None = None
+    votes: int = 1
 
     def __post_init__(self) -> None:
         check_above_zero(
@@ -142,12 +145,16 @@ class ChatModel(ABC):
             with suppress(BadReplyError):  # A stricter parser than the one that accepted it.
                 parsed = parse(cached)
                 self._meter.cached_calls += 1
+                refused = self._cache.get(f"{key}-refused") or ()
+                self._meter.refusals |= {Refusal(*each) for each in refused}
                 return parsed
         text = await self._complete_reply(request)
         if not text.strip():
             raise BadReplyError("the reply was empty")
         parsed = parse(text)
         self._cache.put(key, text)
+        if self.refusals:  # Whoever reuses the reply must know what it was made without.
+            self._cache.put(f"{key}-refused", self.refusals)
         return parsed
 
     def estimate(self, request: ChatRequest, output_tokens: int) -> None:
@@ -156,6 +163,11 @@ class ChatModel(ABC):
             self._meter_estimate(request, min(output_tokens, self.reply_cap or output_tokens))
         else:
             self._meter.cached_calls += 1
+
+    @property
+    def refusals(self) -> list[Refusal]:
+        """The user's settings that are left out, since the service refused them."""
+        return []
 
     @property
     @abstractmethod

@@ -11,6 +11,7 @@ from misstep.core.errors import CostLimitError, FatalServiceError, UnscoredError
 from misstep.core.jsonio import count, digest, dumps, printable
 from misstep.core.trajectory import FunctionCall, ToolCall
 from misstep.models.backends import load_backend
+from misstep.models.backends.base import CACHE_HINTS
 from misstep.models.chat import (
     BadReplyError,
     ChatModel,
@@ -19,14 +20,17 @@ from misstep.models.chat import (
     ContextOverflowError,
     Ending,
     Reply,
+    Settings,
     Turn,
     cap_within,
 )
 from misstep.models.failures import Failure
-from misstep.models.meter import Meter
+from misstep.models.meter import Meter, Refusal
 from misstep.models.pricing import Allowance, Budget, Prices
+from misstep.models.prompt_cache import PromptCache
 from misstep.models.retry import Retrier
 from misstep.models.tokens import Usage, estimate_tokens, was_truncated
+from misstep.models.tool_names import renamed, with_safe_names
 
 SECONDS_TO_LOOK_UP_WINDOW = 3.0
 _TEMPLATE_TOKENS_PER_MESSAGE = 8
@@ -54,6 +58,7 @@ class ChatClient(ChatModel):
         """Make the parts that are tied to one job and its event loop."""
         self._retrier = Retrier(self._endpoint, self._settings.deadline)
         self._budget = Budget(self._spec, self._meter, self._prices)
+        self._prompt_cache = PromptCache()
         self._window_lookup = asyncio.Lock()
         self._tiny_call = asyncio.Lock()
         self._tiny_prompt_size: int | None = None
@@ -65,6 +70,11 @@ class ChatClient(ChatModel):
         if given or not (self._backend.needs_cap or self._meter.max_cost is not None):
             return given
         return cap_within(self._window_in_error or self._window)
+
+    @property
+    def refusals(self) -> list[Refusal]:
+        names = (name for name in self._backend.lessons[0] if name in Settings.__struct_fields__)
+        return [Refusal(self._spec, name, getattr(self._settings, name)) for name in names]
 
     async def context_window(self) -> int | None:
         """The server is asked once."""
@@ -94,11 +104,12 @@ class ChatClient(ChatModel):
 
     async def sample(self, request: ChatRequest) -> Turn:
         """A new turn, which may call the request's tools. It never comes from the cache."""
+        request, real_names = with_safe_names(request)
         reply = await self._checked_reply(request)
         scrub = self._endpoint.scrub_reply
         calls = tuple(
             ToolCall(call.id, FunctionCall(call.function.name, scrub(call.function.arguments)))
-            for call in reply.calls
+            for call in renamed(reply.calls, real_names)
         )
         reasoning = scrub(reply.reasoning)
         return Turn("assistant", scrub(reply.text), calls, reasoning=reasoning, native=reply.native)
@@ -107,14 +118,21 @@ class ChatClient(ChatModel):
         return {"model": self._spec, "address": self._endpoint.identity}
 
     def _meter_estimate(self, request: ChatRequest, output_tokens: int) -> None:
-        usage = Usage(prompt_tokens(request), output_tokens)
+        request = self._prompt_cache.marked(request, self._settings.votes)
+        tokens = prompt_tokens(request)
+        # No service promises a read from its cache, so none is taken off.
+        written = self._prompt_cache.estimate_writes(request, tokens)
+        usage = Usage(tokens, output_tokens, cache_write=written)
         self._meter.add(usage.input, usage.output, self._prices.cost(usage))
 
     async def _complete_reply(self, request: ChatRequest) -> str:
         return self._endpoint.scrub_reply((await self._checked_reply(request)).text)
 
     async def _checked_reply(self, request: ChatRequest) -> Reply:
-        reply, allowance = await self._call(request, self._settings.max_tokens)
+        try:
+            reply, allowance = await self._call(request, self._settings.max_tokens)
+        finally:
+            self._meter.refusals |= set(self.refusals)
         read = reply.usage.input
         if was_truncated(request.text, read) and not await self._always_reports(read):
             raise ContextOverflowError(
@@ -145,7 +163,11 @@ class ChatClient(ChatModel):
                 return nullcontext(Allowance(cap))
             return self._budget.admit(prompt_tokens(request), cap, fixed=bool(fixed_cap))
 
-        return await self._retrier.run(admit, partial(self._try, request))
+        request = self._prompt_cache.marked(request, self._settings.votes)
+        is_hinted = not CACHE_HINTS.isdisjoint(self._backend.usable(request, None)[1])
+        is_written = is_hinted and request.keep != "nothing"
+        async with self._prompt_cache.after_first(request) if is_written else nullcontext():
+            return await self._retrier.run(admit, partial(self._try, request))
 
     async def _try(
         self, request: ChatRequest, allowance: Allowance

@@ -61,7 +61,8 @@ class Connection:
     def __init__(self, endpoint: Endpoint, headers: Mapping[str, str]) -> None:
         """`headers` are the format's own. The user's, in `endpoint`, overrule them."""
         self._endpoint = endpoint
-        key = {"authorization": f"Bearer {endpoint.key}"} if endpoint.key else {}
+        scheme = "Bearer " if endpoint.key_header == "authorization" else ""
+        key = {endpoint.key_header: scheme + endpoint.key} if endpoint.key else {}
         given = {"accept": "application/json", "user-agent": "misstep", **key, **headers}
         self._headers = {name.lower(): text for name, text in (given | endpoint.headers).items()}
         self._session: ClientSession | None = None
@@ -74,7 +75,7 @@ class Connection:
         try:
             if not all(_HEADER.fullmatch(":".join(header)) for header in self._headers.items()):
                 raise ValueError("a header holds characters that HTTP does not allow")
-            self._session = _new_session(self._endpoint.origin)
+            self._session = _new_session(self._endpoint.origin, "api-key" in self._headers)
         except (OSError, ValueError) as error:
             raise FatalServiceError(
                 f"cannot prepare a connection to {self._endpoint.url}: {self._said(error)}. "
@@ -104,7 +105,7 @@ class Connection:
         session, endpoint = self.open(), self._endpoint
         import aiohttp
 
-        url = path if path.startswith(("http://", "https://")) else endpoint.url + path
+        url = path if path.startswith(("http://", "https://")) else endpoint.url_of(path)
         if f"{url}/".startswith(f"{endpoint.origin}/"):  # Keys go nowhere else.
             params = {**endpoint.query, **(params or {})}
             headers = {**self._headers, **(headers or {})}
@@ -189,9 +190,17 @@ def _without_logins(error: Exception) -> str:
     return words.strip() or type(error).__name__
 
 
-def _new_session(origin: str) -> "ClientSession":
+def _new_session(origin: str, has_api_key: bool) -> "ClientSession":
     """Raises `ValueError` or `OSError` for a proxy or certificate setting that cannot work."""
     import aiohttp
+    from yarl import URL
+
+    async def keep_key_home(request: aiohttp.ClientRequest, send: Any) -> Any:
+        # In a redirect to another server, aiohttp drops only the Authorization header.
+        here, home = ((url.scheme, url.host, url.port) for url in (request.url, URL(origin)))
+        if here != home:
+            request.headers.popall("api-key", None)
+        return await send(request)
 
     proxy = _proxy_for(origin)
     uses_tls = any(url.startswith("https:") for url in (origin, proxy or ""))
@@ -205,6 +214,7 @@ def _new_session(origin: str) -> "ClientSession":
         connector=connector,
         proxy=proxy,
         timeout=aiohttp.ClientTimeout(connect=_SECONDS_TO_CONNECT),
+        middlewares=[keep_key_home] if has_api_key else [],
         cookie_jar=aiohttp.DummyCookieJar(),
         max_field_size=_LONGEST_HEADER,
     )

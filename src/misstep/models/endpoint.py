@@ -18,6 +18,8 @@ _SHORTEST_REAL_KEY = 8
 
 
 class Endpoint:
+    key_header = "authorization"
+
     def __init__(
         self,
         url: str,
@@ -67,6 +69,9 @@ class Endpoint:
         short = [rf"\b{re.escape(secret)}\b" for secret in secrets if len(secret) > 3]
         self._in_replies = re.compile("|".join(real) or "(?!)")
         self._in_errors = re.compile("|".join([*real, *short, _PART_OF_A_KEY]))
+
+    def url_of(self, path: str) -> str:
+        return self.url + path
 
     def is_at(self, *domains: str) -> bool:
         return any(f".{self.host}".endswith(f".{domain}") for domain in domains)

@@ -67,6 +67,7 @@ _bad_key = _any_of(
 _no_model = _any_of(
     r"model_not_found|(unknown|invalid|no such) model\b|not a valid model|not_found_error.*model:",
     r"\bmodel( \S+)? (is |was )?(not found|(does )?not exist|has been (decommissioned|shut down))",
+    "DeploymentNotFound",
 )
 _short_period = _any_of(
     r"(per|/|each|this)[ _-]?(second|minute|hour|sec\b|min\b)|\b[rt]pm\b|in.flight|concurren",
@@ -79,6 +80,7 @@ _daily = _any_of("per.?day|daily")
 _overflow = _any_of(
     "context.length|maximum (model|allowed) length|prompt is too long|exceed context limit",
     "context.size|input token count|exceeds? the context window|request_too_large",
+    r"configured limit of [\d,]+ tokens",
 )
 _moderated = _any_of("moderat|flagged|guardrail|injection|content.?(policy|filter)|blocked")
 _window = _any_of(
@@ -86,6 +88,7 @@ _window = _any_of(
     r"maximum (?:context|model|allowed) length\D{1,8}(\d[\d,]*)",
     r"context (?:length|size)\D{1,12}(\d[\d,]*)",
     r"\d(?: tokens)? > (\d+)",
+    r"configured limit of (\d[\d,]*)",
     r"tokens allowed \(?(\d+)",
 )
 _request_over_rate = re.compile(r"Limit:? (\d+), Requested:? (\d+)").search

@@ -11,6 +11,14 @@ if TYPE_CHECKING:
     from asyncio import Future
 
 
+class Refusal(NamedTuple):
+    """A sampling setting that a service would not take, and that calls then went without."""
+
+    model: str
+    setting: str
+    value: float | str
+
+
 class Totals(NamedTuple):
     calls: int = 0
     cached_calls: int = 0
@@ -18,6 +26,7 @@ class Totals(NamedTuple):
     output_tokens: int = 0
     cost: float | None = 0.0
     dearest_surprise: float = 0.0
+    refusals: frozenset[Refusal] = frozenset()
 
 
 class Meter:
@@ -34,6 +43,7 @@ class Meter:
         """US dollars, or None once any call's price is unknown."""
         self.dearest_surprise = 0.0
         """The dearest call, to any model, that cost more than was thought possible."""
+        self.refusals: frozenset[Refusal] = frozenset()
         self._reserved: list[float] = []
         self._abandoned = 0.0
         self._waiting: list[Future[None]] = []
@@ -58,6 +68,7 @@ class Meter:
         else:
             self.cost += totals.cost - (since.cost or 0)
         self.dearest_surprise = max(self.dearest_surprise, totals.dearest_surprise)
+        self.refusals |= totals.refusals
 
     @asynccontextmanager
     async def reserve(self, wanted: float, needed: float) -> AsyncIterator[float]:

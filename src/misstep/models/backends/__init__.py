@@ -1,4 +1,4 @@
-"""Wire formats. A new back end is one file and one line here."""
+"""Wire formats. A new back end is one file, and a line in each table here."""
 
 from pkgutil import resolve_name
 
@@ -10,6 +10,8 @@ BACKENDS = {
     "openai": "misstep.models.backends.openai:OpenAIChat",
     "anthropic": "misstep.models.backends.anthropic:AnthropicMessages",
 }
+VARIABLES = {"openai": ("OPENAI_", "AZURE_OPENAI_"), "anthropic": ("ANTHROPIC_",)}
+"""Prefixes of the environment variables that each reads."""
 
 
 def load_backend(spec: str, settings: Settings) -> Backend:

@@ -48,9 +48,10 @@ class AnthropicMessages(Backend):
         super().__init__(model, settings, endpoint, {"anthropic-version": _API_VERSION})
 
     def features(self, request: ChatRequest, cap: int | None) -> list[list[str]]:
+        is_kept = request.keep == "all" or (request.keep == "system" and request.system)
         return [
             ["json_schema"] if request.schema else [],
-            ["cache_control"] if request.system else [],
+            ["cache_control"] if is_kept else [],
             ["temperature"] if self.settings.temperature is not None else [],
             ["reasoning_effort"] if self.settings.reasoning_effort else [],
         ]
@@ -61,14 +62,17 @@ class AnthropicMessages(Backend):
             body["system"] = [{"type": "text", "text": printable(request.system)}]
         if request.tools:
             body["tools"] = [declared(tool, "input_schema") for tool in request.tools]
+        # An agent's next request starts with the whole of this one, as does the next vote.
+        keeps_all = request.tools or request.keep == "all"
+        if keeps_all:
             body["messages"] = _in_blocks(request.turns)
         else:
             turns = request.turns
             body["messages"] = [{"role": t.role, "content": printable(t.text)} for t in turns]
         if "cache_control" in features:
-            body["system"][0]["cache_control"] = {"type": "ephemeral"}
-            if request.tools:  # An agent's next request starts with the whole of this one.
-                body["messages"][-1]["content"][-1]["cache_control"] = {"type": "ephemeral"}
+            last = body["messages"][-1]["content"][-1:] if keeps_all else []
+            for block in (*body.get("system", ()), *last):
+                block["cache_control"] = {"type": "ephemeral"}
         if "temperature" in features:
             body["temperature"] = self.settings.temperature
         if "json_schema" in features:

@@ -27,6 +27,7 @@ _CAP_TOO_HIGH = re.compile(
     r"max_\w*tokens.*(too large|greater than|at most|less than|range|exceed|\d > \d|<=)", re.I
 )
 _REPLY_FORMATS = {"grammar", "json_schema", "json_object"}
+CACHE_HINTS = {"cache_control", "prompt_cache"}
 _UNEXPLAINED = re.compile(
     r"^bad request|unsupported|not supported|unrecogni[sz]ed|unknown (name|field|param)"
     r"|extra (input|field)|invalid (param|argument)|no reason given",
@@ -69,6 +70,9 @@ class Backend(ABC):
     async def reported_window(self) -> int | None:
         """Ask the service about the model. The answer may also show what kind of server it is."""
 
+    def path_for(self, features: list[str]) -> str:
+        return self.path
+
     @property
     def lessons(self) -> tuple[list[str], int | None]:
         """The features that the server has refused, and the highest cap that it takes."""
@@ -94,7 +98,8 @@ class Backend(ABC):
         suspects: set[str] = set()
         while True:
             cap, features = self.usable(request, cap, suspects)
-            response = await self.connection.post(self.path, self.write(request, cap, features))
+            body = self.write(request, cap, features)
+            response = await self.connection.post(self.path_for(features), body)
             reply = self.read(response.body)
             if not response.failure:
                 self._taken.update(features)
@@ -103,16 +108,17 @@ class Backend(ABC):
             if not reply.usage.output:
                 if self.learn(response.failure, features, cap):
                     continue
-                if self._may_blame_format(response.failure, features):
-                    suspects = _REPLY_FORMATS
+                if more := self._suspects(response.failure, features):
+                    suspects |= more
                     continue
             return replace(reply, failure=response.failure)
 
-    def _may_blame_format(self, failure: Failure, features: list[str]) -> bool:
-        """Whether a refusal that names nothing is worth one try in plain text."""
-        untried = _REPLY_FORMATS.intersection(features) - self._taken
-        is_vague = failure.kind is Kind.REJECTED and _UNEXPLAINED.search(failure.message)
-        return bool(untried and is_vague)
+    def _suspects(self, failure: Failure, features: list[str]) -> Set[str]:
+        """What a refusal that names nothing is worth one more try without."""
+        if failure.kind is not Kind.REJECTED or not _UNEXPLAINED.search(failure.message):
+            return set()
+        untried = set(features) - self._taken
+        return next((kind for kind in ({"prompt_cache"}, _REPLY_FORMATS) if kind & untried), set())
 
     def learn(self, failure: Failure, features: list[str], cap: int | None) -> bool:
         """Whether the failure shows a better way to ask. Each lesson is kept for later calls."""

@@ -1,10 +1,15 @@
-"""OpenAI's chat completions, and the many servers that imitate them."""
+"""OpenAI's chat completions, and the many servers that imitate them.
+
+A request with tools goes to the Responses API instead, at OpenAI and wherever chat refuses it.
+"""
 
 import math
 import os
+import re
 from typing import Any, ClassVar
 
 from misstep.core.jsonio import count, dig, dumps, printable
+from misstep.models.backends import azure, responses
 from misstep.models.backends.base import (
     Backend,
     declared,
@@ -15,6 +20,7 @@ from misstep.models.backends.base import (
 )
 from misstep.models.chat import ChatRequest, Ending, Reply, Settings, Turn
 from misstep.models.endpoint import Endpoint
+from misstep.models.failures import Failure, Kind
 from misstep.models.tokens import Usage
 
 _ACCOUNT = {"OPENAI_ORG_ID": "openai-organization", "OPENAI_PROJECT_ID": "openai-project"}
@@ -22,6 +28,12 @@ _FORMAT = r"response.?format|json.?(schema|object|mode)|structured.output|\bsche
 _ENDINGS = {"stop": Ending.COMPLETE, "length": Ending.CUT_OFF, "content_filter": Ending.REFUSED}
 _REASONING_FIELDS = ("reasoning", "reasoning_content", "reasoning_details")
 _WINDOW_FIELDS = [["max_model_len"], ["meta", "n_ctx"], ["context_length"], ["context_window"]]
+_GPT_VERSION = re.compile(r"gpt-(\d)(?:\.(\d+))?(?!\d)", re.IGNORECASE)
+_FIRST_TO_BILL_WRITES = (5, 6)
+_WRONG_API = {
+    "chat": r"\bresponses\b|\btools\b.*(not |un)support|(not |un)support.*\btools\b",
+    "responses": r"/responses\b|responses.api|api.responses",
+}
 
 
 class OpenAIChat(Backend):
@@ -36,27 +48,66 @@ class OpenAIChat(Backend):
         "max_completion_tokens": "max_completion_tokens",
         "temperature": "temperature",
         "reasoning_effort": "reasoning.?effort|support thinking|thinking.(level|budget)",
+        "prompt_cache": r"prompt_cache|breakpoint|content.{0,30}\bstring",
+        "encrypted_reasoning": r"^include$|\Winclude['\"`]|encrypted.content.*not supported",
     }
 
     def __init__(self, model: str, settings: Settings) -> None:
-        url = settings.base_url or os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1"
+        given = settings.base_url or os.environ.get("OPENAI_BASE_URL")
+        url = given or azure.default_address() or "https://api.openai.com/v1"
         endpoint = Endpoint(url, ("OPENAI_API_KEY",), "OPENAI_CUSTOM_HEADERS")
+        self._deployment = model
+        if is_azure := azure.serves(endpoint):
+            endpoint = azure.AzureEndpoint(url, endpoint, model)
+            self._deployment = endpoint.deployment
         account = {header: os.environ.get(name, "").strip() for name, header in _ACCOUNT.items()}
         super().__init__(model, settings, endpoint, {k: v for k, v in account.items() if v})
         self._is_llama_cpp = False
+        # A deployment's name need not say which model it is.
+        gpt = _GPT_VERSION.search(model)
+        version = gpt and (int(gpt[1]), int(gpt[2] or 0))
+        self._bills_writes = version >= _FIRST_TO_BILL_WRITES if version else is_azure
 
     def features(self, request: ChatRequest, cap: int | None) -> list[list[str]]:
         # Ollama ignores the newer name without a word, so only OpenAI gets that one first.
         caps = ["max_tokens", "max_completion_tokens"]
         grammar = ["grammar"] if request.grammar and self._is_llama_cpp else []
+        is_openai = self.endpoint.is_at("openai.com")
+        apis = ["responses", "chat"] if is_openai else ["chat", "responses"]
+        may_respond = request.tools and (is_openai or "chat" in self._refused)
+        # By default a whole prompt is written, which only a conversation's next request reads.
+        is_conversation = request.tools or len(request.turns) > 1
         return [
+            apis if request.tools else [],
+            ["encrypted_reasoning"] if may_respond else [],
+            ["prompt_cache"] if self._bills_writes and not is_conversation else [],
             [*grammar, "json_schema", "json_object"] if request.schema else [],
-            (caps[::-1] if self.endpoint.is_at("openai.com") else caps) if cap else [],
+            (caps[::-1] if is_openai else caps) if cap else [],
             ["temperature"] if self.settings.temperature is not None else [],
             ["reasoning_effort"] if self.settings.reasoning_effort else [],
         ]
 
+    def path_for(self, features: list[str]) -> str:
+        return "/responses" if "responses" in features else self.path
+
+    def learn(self, failure: Failure, features: list[str], cap: int | None) -> bool:
+        # The API comes first: chat blames the reasoning effort for tools that it will not take.
+        api = next((name for name in features if name in _WRONG_API), None)
+        if api and self._is_wrong(api, failure):
+            self._refused.add(api)
+            return True
+        return super().learn(failure, [name for name in features if name != api], cap)
+
+    def _is_wrong(self, api: str, failure: Failure) -> bool:
+        if api in self._taken or failure.kind in (Kind.NO_MODEL, Kind.LIMIT, Kind.OVERFLOW):
+            return False
+        is_absent = api == "responses" and failure.status in (404, 405, 501)
+        return is_absent or bool(re.search(_WRONG_API[api], failure.message, re.IGNORECASE))
+
     def write(self, request: ChatRequest, cap: int | None, features: list[str]) -> dict[str, Any]:
+        if "responses" in features:
+            asked = responses.write(request, cap, features, self.settings)
+            return {"model": self._deployment} | asked
         messages = list(map(_message, request.turns))
         if request.system:
             messages.insert(0, {"role": "system", "content": printable(request.system)})
@@ -72,6 +123,12 @@ class OpenAIChat(Backend):
             body["response_format"] = {"type": "json_object"}
             if "json" not in request.text.lower():  # This mode is refused without the word.
                 messages[-1]["content"] += "\n\nAnswer in JSON."
+        if "prompt_cache" in features:
+            body["prompt_cache_options"] = {"mode": "explicit"}
+            roles = {"nothing": [], "system": ["system"], "all": ["system", "user"]}[request.keep]
+            for message in (each for each in messages if each["role"] in roles):
+                part = {"type": "text", "text": message["content"]}
+                message["content"] = [part | {"prompt_cache_breakpoint": {"mode": "explicit"}}]
         if self.endpoint.is_at("openrouter.ai"):
             # Left on, it drops the middle of a long prompt.
             body["plugins"] = [{"id": "context-compression", "enabled": False}]
@@ -84,7 +141,10 @@ class OpenAIChat(Backend):
         return body | {name: values[name] for name in features if name in values}
 
     def read(self, body: Any) -> Reply:
+        if isinstance(dig(body, "output"), list):
+            return responses.read(body)
         choice, usage = dig(body, "choices", 0), read_usage(dig(body, "usage"))
+        self._bills_writes |= bool(usage.cache_write)  # A gateway may give a model any name.
         if refusal := dig(choice, "message", "refusal"):
             return Reply("", Ending.REFUSED, str(refusal), usage)
         reason = str(dig(choice, "finish_reason") or "no finish reason")
@@ -127,7 +187,8 @@ class OpenAIChat(Backend):
 
 def _message(turn: Turn) -> dict[str, Any]:
     nothing: dict[str, Any] = {}
-    thoughts, signatures = turn.native or (nothing, [nothing] * len(turn.calls))
+    is_ours = isinstance(turn.native, tuple)
+    thoughts, signatures = turn.native if is_ours else (nothing, [nothing] * len(turn.calls))
     message: dict[str, Any] = {"role": turn.role, "content": printable(turn.text), **thoughts}
     if turn.role == "tool":
         message["tool_call_id"] = turn.call_id

@@ -107,6 +107,7 @@ class DeferringClient(ChatClient):
             raise
 
     def _queue(self, id: str, request: ChatRequest, cap: int | None) -> None:
+        request = self._prompt_cache.marked(request)  # Votes in a batch do not wait for each other.
         wording = Wording(*self._wire.usable(request, cap))
         line = self.service.line(id, self._wire.write(request, *wording))
         tokens = prompt_tokens(request)
