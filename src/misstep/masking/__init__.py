@@ -12,7 +12,7 @@ from misstep.core.errors import MisstepError
 from misstep.core.trajectory import FunctionCall, FunctionDefinition, Message, Tool, Trajectory
 from misstep.core.verdict import Quote, Verdict
 from misstep.masking.patterns import may_hold_secret
-from misstep.masking.texts import TextMasker, digest, strings_in
+from misstep.masking.texts import TextMasker, digest, local_key, strings_in
 
 Masking = bool | Sequence[str]
 """Off, on, or on with the user's own patterns as well."""
@@ -28,7 +28,7 @@ class Masker:
     @property
     def recorded(self) -> bool | list[str]:
         """The setting, safe to store: a pattern may be the secret itself."""
-        return [digest(own.pattern, guessable=True)[:16] for own in self._own] or self.is_on
+        return [digest(own.pattern, local_key())[:16] for own in self._own] or self.is_on
 
     def text(self, text: str) -> str:
         texts = self._texts_of(text)
@@ -61,9 +61,14 @@ class Masker:
         if not self._own and not may_hold_secret(jsonio.dumps(parts)):
             return None
         # As JSON too, where a value stands beside the name that gives it away.
-        data = [(each.tools, each.reference) for each in parts if isinstance(each, Trajectory)]
+        data = [
+            (each.tools, each.reference, each.meta)
+            for each in parts
+            if isinstance(each, Trajectory)
+        ]
         strings = [*strings_in(msgspec.to_builtins(parts)), jsonio.dumps(data).decode()]
-        return TextMasker(self._own, strings)
+        texts = TextMasker(self._own, strings)
+        return texts if self._own or texts.has_secrets else None
 
 
 def _compiled(pattern: str) -> re.Pattern[str]:

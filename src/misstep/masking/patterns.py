@@ -7,11 +7,10 @@ must also match inside JSON at any depth of escaping, since whole runs are scann
 import re
 from collections.abc import Iterator
 from functools import cache
-from typing import Any
 
-import re2
-
-Span = tuple[int, int]
+from misstep.masking.commands import COMMAND, passwords_in
+from misstep.masking.scanning import QUOTE, Span, compile_linear, one_byte_each
+from misstep.masking.syntax import NAMED, named_in
 
 # By issuer. A shape needs only a key's shortest form, since letters that follow are taken too.
 # Shapes that fit ordinary ids are left out.
@@ -39,10 +38,9 @@ _KEY_SHAPES = {
 # A key starts a word, or follows an escape or a terminal's colour code.
 _START = r"(?:^|[^A-Za-z0-9]|\\[bfnrt]|\\u[0-9a-fA-F]{4}|%[0-9A-Fa-f]{2}|\[[0-9;]*m)"
 
-_QUOTE = r"""\\*["']"""
-_IS = rf"(?:{_QUOTE})? ?[:=] ?"
+_IS = rf"(?:{QUOTE})? ?[:=] ?"
 # Between a private key's lines: breaks, and what a listing, a diff or source code adds to them.
-_GAP = rf"(?:(?:\n|\\+n)[+-]?|\s|\\+[rt]|{_QUOTE}|[,#>]|\d{{1,6}}(?:[\t:|?]|\\+t|\xe2\x86\x92))"
+_GAP = rf"(?:(?:\n|\\+n)[+-]?|\s|\\+[rt]|{QUOTE}|[,#>]|\d{{1,6}}(?:[\t:|?]|\\+t|\xe2\x86\x92))"
 _BASE64 = r"(?:[A-Za-z0-9+/=]|\\+/)"
 _TOKEN = r"[\w+/~-]{16,}(?:\.[\w+/~-]{6,})*=*"
 _PASSWORD = r"""[^\s"'\\$<{\[][^\s"'\\]{5,}"""
@@ -51,14 +49,15 @@ _NAME = (
     r"|(?i:(?:access|api|auth|bot|refresh|session)[_-]?token)"
 )
 _KEY_LINES = rf"{_BASE64}{{16,}}(?:{_GAP}+{_BASE64}{{16,}})*"
-# Secrets that are known by what stands before them. The one group of each is the secret.
+# Secrets that are masked whatever `syntax.py` makes of them, since paid verdicts are found by
+# requests that hold their masks. The one group of each is the secret.
 _INTRODUCED = (
     rf"BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)? ?-*{_GAP}*(?:[\w-]+: [^\n\\]*{_GAP}+){{0,4}}"
     rf"({_KEY_LINES}(?:{_GAP}+{_BASE64}+){{0,2}}{_GAP}*-----|{_KEY_LINES})",
     r"""://[^\s"\\:/?#@\[]*:([^\s"\\/?#@$<{\[][^\s"\\/?#@]*)@""",
-    rf"(?:[Bb]earer|(?i:authorization){_IS}(?:{_QUOTE})?(?i:basic|token)) ({_TOKEN})",
-    rf"(?:{_NAME}){_IS}(?:{_QUOTE})?({_TOKEN})",
-    rf"(?:PASSWORD=|(?i:password){_IS}{_QUOTE})({_PASSWORD})",
+    rf"(?:[Bb]earer|(?i:authorization){_IS}(?:{QUOTE})?(?i:basic|token)) ({_TOKEN})",
+    rf"(?:{_NAME}){_IS}(?:{QUOTE})?({_TOKEN})",
+    rf"(?:PASSWORD=|(?i:password){_IS}{QUOTE})({_PASSWORD})",
 )
 # What is left of an escape that could be hiding part of a secret, as `\/` or `\u002B` can.
 _HIDING = r"\\\\(?:/|u00[2-7])"
@@ -70,24 +69,29 @@ class _Patterns:
         shapes = "|".join(_KEY_SHAPES.values())
         shaped = rf"{_START}((?:{shapes})[\w-]*)"
         introduced = "|".join(_INTRODUCED)
-        self.source = f"{shaped}|{introduced}"
-        self._shaped = _compile(shaped)
-        self._introduced = _compile(introduced)
-        self.any_secret = _compile(f"{self.source}|{_HIDING}", never_capture=True)
+        self._shaped = compile_linear(shaped)
+        self._introduced = compile_linear(introduced)
+        self.any_secret = compile_linear(
+            f"{shaped}|{introduced}|{NAMED}|{COMMAND}|{_HIDING}", never_capture=True
+        )
 
     def is_issued(self, secret: str) -> bool:
         """Whether it has the shape of a service's key, and so is too random to be guessed."""
         return self._shaped.fullmatch(one_byte_each(secret)) is not None
 
-    def spans(self, text: str) -> Iterator[Span]:
+    def spans(self, text: str) -> set[Span]:
         data = one_byte_each(text)
+        certain = set(self._certain(text, data))
+        return certain.union(named_in(text, data, certain), passwords_in(text, data))
+
+    def _certain(self, text: str, data: bytes) -> Iterator[Span]:
         for match in self._shaped.finditer(data):
             key = match[1]
             # DNA and words in capitals can open as AWS's rarer kinds of key do.
             if not (key.isalpha() and key.isupper()) or key.startswith(b"AKIA"):
                 yield match.span(1)
         for match in self._introduced.finditer(data):
-            group = next(number for number, found in enumerate(match.groups(), 1) if found)
+            group = match.lastindex
             start, end = match.span(group)
             found = text[start:end]
             if group == 1:
@@ -108,19 +112,4 @@ def may_hold_secret(json: bytes) -> bool:
 
 def _is_wordlike(text: str) -> bool:
     """Whether it could be a variable's name or a placeholder, as `YOUR_API_KEY_HERE` is."""
-    flips = len(re.findall("[a-z][A-Z]", text))
-    return not any(map(str.isdigit, text)) and flips * 6 < len(text)
-
-
-def one_byte_each(text: str) -> bytes:
-    """Bytes whose offsets are the text's."""
-    return text.encode("latin-1", "replace")
-
-
-def _compile(pattern: str, *, never_capture: bool = False) -> Any:
-    options = re2.Options()
-    options.encoding = re2.Options.Encoding.LATIN1
-    options.never_capture = never_capture
-    options.max_mem = 64 << 20
-    options.log_errors = False
-    return re2.compile(pattern.encode(), options)
+    return not any(map(str.isdigit, text)) and len(re.findall("[a-z][A-Z]", text)) * 6 < len(text)

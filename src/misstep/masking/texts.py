@@ -16,7 +16,9 @@ from typing import Any
 
 from misstep.core import jsonio
 from misstep.core.files import cache_folder
-from misstep.masking.patterns import Span, one_byte_each, patterns
+from misstep.masking.nested import Found, found_in, merged, replaced
+from misstep.masking.patterns import may_hold_secret, patterns
+from misstep.masking.scanning import Span, one_byte_each
 
 _PIECE = 8
 """The fewest characters by which a secret is recognised elsewhere in its run."""
@@ -31,46 +33,52 @@ _LAYOUT = re.compile(r"\\+[nrt]?|\s")
 class TextMasker:
     def __init__(self, own_patterns: Sequence[re.Pattern[str]], texts: Iterable[str]) -> None:
         self._own_patterns = own_patterns
+        self._matched: dict[str, list[Span]] = {}
+        self._masks: dict[str, str] = {}
+        self._is_issued = cache(patterns().is_issued)
         self._secrets = dict.fromkeys(
-            text[start:end] for text in texts for start, end in self._matches(text)
+            each.secret
+            for text in texts
+            if own_patterns or may_hold_secret(jsonio.dumps(text))
+            for each in found_in(text, self._matches, alone=bool(own_patterns))
         )
+
+    @property
+    def has_secrets(self) -> bool:
+        return bool(self._secrets)
 
     def text(self, text: str) -> str:
         """JSON stays valid JSON, and text with no secret stays as it is."""
-        if (value := _json_in(text)) is None:
-            return self._plain(text)
-        with suppress(RecursionError):
-            if (masked := self._leaves(value)) != value:
-                in_place = self._plain(text)
-                text = in_place if _json_in(in_place) == masked else jsonio.dumps(masked).decode()
-        # Only the whole text shows a value beside the name that gives it away.
-        whole = self._plain(text)
-        return text if whole == text or _json_in(whole) is None else whole
+        found = found_in(text, self._spans, alone=bool(self._own_patterns))
+        return replaced(text, found, self._mask_for)
 
     def data(self, value: Any) -> Any:
         return jsonio.loads(self.text(jsonio.dumps(value).decode())) if value else value
 
     def quoting(self, text: str) -> str:
         """For words about the run, which may quote only a piece of a secret."""
-        return self._plain(_replaced(text, self._pieces_in(text)))
+        return self.text(replaced(text, self._pieces_in(text), self._mask_for))
 
-    def _leaves(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {self._plain(name): self._leaves(item) for name, item in value.items()}
-        if isinstance(value, list):
-            return [self._leaves(item) for item in value]
-        if isinstance(value, str):
-            return self.text(value)
-        if type(value) in (int, float) and (masked := self._plain(str(value))) != str(value):
-            return masked
-        return value
+    def _mask_for(self, secret: str) -> str:
+        if secret not in self._masks:
+            key = b"" if self._is_issued(secret) else self._key
+            # A private key is the same key however its lines are broken or escaped.
+            self._masks[secret] = f"[secret:{digest(_LAYOUT.sub('', secret), key)[:8]}]"
+        return self._masks[secret]
 
-    def _plain(self, text: str) -> str:
-        spans = _merged(chain(self._matches(text), self._repeats(text)))
-        return _replaced(text, ((start, end, text[start:end]) for start, end in spans))
+    @cached_property
+    def _key(self) -> bytes:
+        return local_key()
 
-    def _matches(self, text: str) -> Iterator[Span]:
-        yield from patterns().spans(text)
+    def _spans(self, text: str) -> Iterable[Span]:
+        return chain(self._matches(text), self._repeats(text))
+
+    def _matches(self, text: str) -> list[Span]:
+        if text not in self._matched:
+            self._matched[text] = merged([*patterns().spans(text), *self._own_matches(text)])
+        return self._matched[text]
+
+    def _own_matches(self, text: str) -> Iterator[Span]:
         if not self._own_patterns:
             return
         # Masking twice must change nothing, whatever the user's patterns match.
@@ -82,21 +90,27 @@ class TextMasker:
                     yield start, end
 
     def _repeats(self, text: str) -> Iterator[Span]:
-        if lengths := self._lengths_by_opening:
-            for start in range(len(text) - _PIECE + 1):
+        if not (lengths := self._lengths_by_opening):
+            return
+        end = 0
+        for stretch in self._openings.finditer(text):
+            start, last = max(end, stretch.start()), stretch.end() - _PIECE
+            while start <= last:
                 for length in lengths.get(text[start : start + _PIECE], ()):
                     if text[start : start + length] in self._secrets:
-                        yield start, min(start + length, len(text))
+                        end = max(end, min(start + length, len(text)))
+                        yield start, end
+                start = max(start + 1, end)
 
-    def _pieces_in(self, text: str) -> Iterator[tuple[int, int, str]]:
+    def _pieces_in(self, text: str) -> Iterator[Found]:
         owners, folded = self._owners, one_byte_each(text).lower()
         places = range(len(text) - _PIECE + 1) if owners else ()
         hits = ((at, at + _PIECE) for at in places if folded[at : at + _PIECE] in owners)
-        for start, end in _merged(hits):
+        for start, end in merged(hits):
             piece = text[start:end]
             if len(piece) >= _PLAIN_PIECE or not _is_plain(piece):
                 # Keys of one service open alike, so it is the end that tells whose piece it is.
-                yield start, end, owners[folded[end - _PIECE : end]]
+                yield Found(start, end, owners[folded[end - _PIECE : end]])
 
     @cached_property
     def _distinctive(self) -> list[str]:
@@ -112,9 +126,15 @@ class TextMasker:
         lengths: dict[str, set[int]] = {}
         for secret in self._distinctive:
             # An issued key is found by its shape wherever it stands.
-            if not patterns().is_issued(secret):
+            if not self._is_issued(secret):
                 lengths.setdefault(secret[:_PIECE], set()).add(len(secret))
         return lengths
+
+    @cached_property
+    def _openings(self) -> re.Pattern[str]:
+        """Finds the stretches of a text in which a secret could start."""
+        letters = "".join(sorted(set("".join(self._lengths_by_opening))))
+        return re.compile(f"[{re.escape(letters)}]{{{_PIECE},}}")
 
     @cached_property
     def _owners(self) -> dict[bytes, str]:
@@ -128,58 +148,29 @@ class TextMasker:
 
 
 def strings_in(value: Any) -> Iterator[str]:
-    """Every string in plain data, and in the JSON that its strings hold."""
+    """Every string in plain data."""
     waiting = [value]
     while waiting:
         item = waiting.pop()
         if isinstance(item, str):
             yield item
-            waiting.append(_json_in(item))
         elif isinstance(item, dict):
             waiting += reversed(item.values())
         elif isinstance(item, list | tuple):
             waiting += reversed(item)
 
 
-def _json_in(text: str) -> Any:
-    try:
-        return jsonio.loads(text) if text.lstrip().startswith(("{", "[", '"')) else None
-    except ValueError:
-        return None
-
-
 def _is_plain(text: str) -> bool:
     return text.islower() and not any(map(str.isdigit, text))
 
 
-def _merged(spans: Iterable[Span]) -> list[Span]:
-    merged: list[Span] = []
-    for start, end in sorted(spans):
-        if merged and start < merged[-1][1]:
-            merged[-1] = merged[-1][0], max(end, merged[-1][1])
-        else:
-            merged.append((start, end))
-    return merged
-
-
-def _replaced(text: str, secrets: Iterable[tuple[int, int, str]]) -> str:
-    parts: list[str] = []
-    done = 0
-    for start, end, secret in secrets:
-        parts += text[done:start], _mask_for(secret, guessable=not patterns().is_issued(secret))
-        done = end
-    return "".join([*parts, text[done:]])
-
-
-def _mask_for(secret: str, *, guessable: bool) -> str:
-    # A private key is the same key however its lines are broken or escaped.
-    return f"[secret:{digest(_LAYOUT.sub('', secret), guessable=guessable)[:8]}]"
-
-
-def digest(text: str, *, guessable: bool) -> str:
-    """A plain digest would confirm a guessed password, so those are keyed with a local key."""
-    key = _own_key(cache_folder() / "mask.key") if guessable else b""
+def digest(text: str, key: bytes) -> str:
     return hmac.new(key, text.encode("utf-8", "surrogatepass"), hashlib.sha256).hexdigest()
+
+
+def local_key() -> bytes:
+    """A plain digest would confirm a guessed password, so those are keyed with this."""
+    return _own_key(cache_folder() / "mask.key")
 
 
 @cache
