@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 from misstep.core import jsonio
 from misstep.core.concurrency import run_blocking
 from misstep.core.errors import CostLimitError, RecordError
+from misstep.core.skips import SkipTeller
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Verdict
 from misstep.grading import job as grading
@@ -40,24 +41,27 @@ class GradeResult(list[Verdict]):
 def read(*paths: StrPath, format: str | None = None, strict: bool = False) -> Iterator[Trajectory]:
     """Stream the runs in files or folders, detecting their format.
 
-    A bad record is skipped with a warning that gives its file, line and cause. With `strict` it
-    raises `MisstepError` instead, as a missing path or an input with no readable run always does.
+    A bad record is skipped with a warning that gives its file, line and cause; after ten, one
+    warning counts the rest. With `strict` it raises `MisstepError` instead, as a missing path or
+    an input with no readable run always does.
     """
-
-    def refuse(skipped: object) -> None:
-        raise RecordError(str(skipped))
-
-    return _Stream(paths, format, refuse if strict else _warn_of)
+    return _Stream(paths, format, strict)
 
 
 class _Stream(Iterator[Trajectory]):
     """It remembers its files and the skipped records, which a report and a gate must count."""
 
-    def __init__(
-        self, paths: Sequence[StrPath], format: str | None, on_skip: Callable[[object], None]
-    ) -> None:
-        reading = Reading(paths, format, on_skip)
-        self._runs = (run for run in reading)
+    def __init__(self, paths: Sequence[StrPath], format: str | None, strict: bool) -> None:
+        teller = SkipTeller(_warn)
+        reading = Reading(paths, format, _refuse if strict else teller)
+
+        def runs() -> Generator[Trajectory]:
+            try:
+                yield from reading
+            finally:
+                teller.finish()
+
+        self._runs = runs()
         self.close = self._runs.close
         names = [os.fspath(path) for path in paths]
         self.input = grading.Input(self, names, format, reading.skipped)
@@ -185,15 +189,21 @@ def score(
         only_predicted=only_predicted, threshold=threshold, tune_on=tune_on, seed=seed
     )
     given = [labels] if isinstance(labels, str | os.PathLike) else truth_of(as_trajectories(labels))
-    inputs = Inputs(verdicts, given, random_only, on_skip=_warn_of)
+    teller = SkipTeller(_warn)
+    inputs = Inputs(verdicts, given, random_only, on_skip=teller)
     try:
         card = scoring.score(inputs, options).card
     finally:
+        teller.finish()
         # Raised here, so that they point at the caller's line.
         for warning in inputs.warnings:
             warnings.warn(warning, stacklevel=2)
     return dict(jsonio.loads(jsonio.dumps(card)))
 
 
-def _warn_of(skipped: object) -> None:
-    warnings.warn(f"skipped {skipped}", stacklevel=2)
+def _warn(text: str) -> None:
+    warnings.warn(text, stacklevel=2)
+
+
+def _refuse(skipped: object) -> None:
+    raise RecordError(str(skipped))

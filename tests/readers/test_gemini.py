@@ -1,3 +1,8 @@
+import misstep
+from misstep.core.trajectory import logged_messages
+from misstep.judges.llm.transcript import entries
+from misstep.labelling.records import run_digest
+from misstep.masking import Masker
 from tests.readers.test_formats import pairs, read
 
 
@@ -82,7 +87,7 @@ def test_adk_events_name_their_authors_and_streamed_pieces_are_left_out():
     ]
     assert list(pairs(run)) == [("transfer", "ok")]
     assert (run.record_id, run.meta["state"]) == ("s", {"pin": 1})
-    assert [each.messages for each in read(events, events)] == [run.messages] * 2
+    assert [logged_messages(each) for each in read(events, events)] == [logged_messages(run)] * 2
 
 
 def test_a_cli_session_reads_the_same_as_a_document_and_as_lines():
@@ -100,3 +105,35 @@ def test_a_cli_session_reads_the_same_as_a_document_and_as_lines():
     assert whole.messages == lines.messages
     assert [each.role for each in whole.messages] == ["user", "assistant", "tool"]
     assert (whole.messages[1].reasoning, whole.messages[2].is_error) == ("Plan: List.", True)
+
+
+def test_adk_state_is_shown_as_it_stood_before_each_step():
+    def event(author, said, **change):
+        return {"author": author, "content": said, "actions": {"stateDelta": change}}
+
+    def refund(order):
+        return content("model", {"functionCall": {"name": "refund", "args": {"order_id": order}}})
+
+    done = content("user", answers("refund", result="ok"))
+    events = [event("user", content("user", "Refund my orders"))]
+    events += [event("desk", refund("ORD-11111")), event("desk", done, next="ORD-22222")]
+    events += [event("desk", refund("ORD-22222")), event("desk", done)]
+    events += [event("desk", refund("ORD-33333")), event("desk", None, next="ORD-33333")]
+    state = {"first": "ORD-11111", "next": "ORD-33333"}
+    (run,) = read({"appName": "shop", "state": state, "events": events})
+    shown = {step: run.messages[step].session_state for step in run.steps}
+    assert shown == {1: '{"first":"ORD-11111"}', 3: '{"next":"ORD-22222"}', 5: None}
+    assert "first: " in entries(run.messages)[1].body
+    (verdict,) = misstep.grade([run])
+    assert [step for step, label in verdict.step_labels.items() if label == -1] == [5]
+    assert read(run.to_dict())[0].messages == run.messages
+    (stateless,) = read({"appName": "shop", "events": [each | {"actions": {}} for each in events]})
+    assert (run.record_id, run_digest(run)) == (stateless.record_id, run_digest(stateless))
+
+
+def test_a_secret_in_adk_state_reaches_no_model():
+    key = "ghp_" + "a1B2c3D4e5F6" * 3
+    events = [{"author": "desk", "content": content("model", "Hi")}]
+    (run,) = read({"appName": "shop", "state": {"key": key}, "events": events})
+    assert key in run.messages[0].session_state
+    assert key not in Masker().run(run).messages[0].session_state

@@ -138,3 +138,12 @@ def test_an_archive_finished_or_not_reads_as_the_json_log_does(header, packing):
 def test_a_log_with_no_steps_says_why(record, message):
     with pytest.raises(misstep.MisstepError, match=message):
         read(record)
+
+
+@pytest.mark.parametrize(
+    ("value", "outcome"), [("1", 1), (" 1,0", 1), ("True", 1), ("0.0", -1), ("0.5", None)]
+)
+def test_a_reward_may_be_text(value, outcome):
+    scored = log(sample(say("4"), scores={"match": {"value": value}}))
+    runs = read(scored, {"messages": [say("4")], "reward": value})
+    assert [run.final_label for run in runs] == [outcome] * 2

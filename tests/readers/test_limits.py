@@ -10,13 +10,14 @@ from pathlib import Path
 
 import pytest
 
+import misstep
 from misstep.core.errors import MisstepError, RecordError
 from misstep.readers import Reading, limits
 from misstep.readers.files import find_files
 from misstep.readers.formats import chat
 from misstep.readers.scan import UNEXPECTED, Formats, Scan
 from tests.readers.saved import as_lines, as_zip, as_zstd
-from tests.support import COMMAND, say, write_jsonl
+from tests.support import COMMAND, cli, say, write_jsonl
 
 pytestmark = pytest.mark.slow
 
@@ -45,7 +46,7 @@ def test_a_bomb_is_refused_after_the_runs_before_it(pack, filler):
     Path("bomb").write_bytes(pack(GOOD) + pack(filler * MIB) * 10_000)
     done = convert_within(600, "bomb")
     assert (done.returncode, done.stdout.count("\n")) == (3, 1)
-    assert "unpacks to over 500 times its size" in done.stderr
+    assert "500 times its size, which is the limit, so the rest of the file" in done.stderr
 
 
 @pytest.mark.parametrize(
@@ -58,6 +59,7 @@ def test_an_endless_line_is_refused(cap, cause):
     done = convert_within(cap, "log.jsonl")
     assert (done.returncode, done.stdout.count("\n")) == (3, 1)
     assert cause in done.stderr
+    assert "the rest of the file is not read" in done.stderr
 
 
 @pytest.mark.parametrize(
@@ -113,8 +115,43 @@ def test_endless_rubbish_is_given_up_on_and_its_count_stays_true(monkeypatch):
     told = []
     reading = Reading(["log.jsonl"], on_skip=told.append)
     assert len(list(reading)) == 1
-    assert (len(reading.skipped), told[-1].cause) == (12_001, limits.GIVEN_UP)
+    assert len(reading.skipped) == 12_001
+    assert "limit of 12,000 unreadable records in a row is passed, so the rest" in told[-1].cause
     assert len(set(reading.skipped)) == 10_001
+
+
+def test_many_bad_lines_give_a_few_warnings_and_are_all_counted():
+    Path("log.jsonl").write_bytes(GOOD + b"1\n" * limits.FAULTS_IN_A_ROW + GOOD)
+    with pytest.warns(UserWarning, match="skipped") as told:
+        assert len(list(misstep.read("log.jsonl"))) == 2
+    assert (len(told), str(told[-1].message)) == (11, "skipped 99,990 more, 100,000 records in all")
+
+
+@pytest.mark.parametrize("command", ["convert", "grade --fail-on error"])
+def test_a_command_counts_what_it_does_not_list_but_tells_every_lost_rest(command):
+    Path("a.jsonl").write_bytes((GOOD + b"1\n") * 30)
+    Path("b.json").write_text("[\n" + json.dumps(RUN) + ",\n" + '{"a": x},\n' * 300 + "]")
+    done = cli(*command.split(), "a.jsonl", "b.json")
+    assert done.returncode == (3 if command == "convert" else 1)
+    assert done.stderr.count("skipped a.jsonl") == 10
+    assert "skipped 220 more, 231 records in all" in done.stderr
+    assert "limit of 200 unreadable records in one document is passed, so the rest" in done.stderr
+
+
+def test_a_limit_is_told_of_a_file_that_looked_unrelated(monkeypatch):
+    monkeypatch.setattr(limits, "FAULTS_IN_A_ROW", 5)
+    Path("a.jsonl").write_bytes(GOOD)
+    Path("b.jsonl").write_bytes(b'{"level": 1}\n' * 6 + GOOD)
+    reading = Reading(["."])
+    assert (len(list(reading)), reading.skipped) == (1, [])
+    assert reading.notes()[-1].startswith("b.jsonl:6: the limit of 5 unreadable records")
+
+
+def test_a_limit_in_a_one_line_array_says_that_later_items_are_lost():
+    Path("log.json").write_bytes(b'[%b, {"a": %b}, %b]' % (GOOD[:-1], b"[" * 10**5, GOOD[:-1]))
+    reading = Reading(["log.json"])
+    assert len(list(reading)) == 1
+    assert "200 levels); any later items of the array are not read" in reading.skipped[0].cause
 
 
 def checked(record):

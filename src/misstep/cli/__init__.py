@@ -25,7 +25,15 @@ from misstep.cli import (
     train,
 )
 from misstep.cli.config import configure
-from misstep.cli.output import Exit, check_stdout, explain, log_warnings, outlive_readers, tell
+from misstep.cli.output import (
+    Exit,
+    check_stdout,
+    explain,
+    log_warnings,
+    outlive_readers,
+    tell,
+    tell_skip,
+)
 from misstep.core.errors import MisstepError
 
 app = typer.Typer(
@@ -103,3 +111,5 @@ def _run() -> None:
     except SystemExit:
         check_stdout()
         raise
+    finally:
+        tell_skip.finish()

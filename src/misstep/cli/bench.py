@@ -5,7 +5,7 @@ import typer
 from typer import Argument, Option
 
 from misstep.cli import flags
-from misstep.cli.output import Exit, spare_inputs, tell
+from misstep.cli.output import Exit, spare_inputs, tell, tell_skip
 from misstep.core.errors import MisstepError
 from misstep.judges.base import DEFAULT_CONCURRENCY, JudgeOptions
 
@@ -67,7 +67,7 @@ def bench(
     out = out or Path(f"misstep-run-{suite.name}")
     cases = load_cases(suite, data, subsets=subset or (), limit=limit, seed=seed, tell=tell)
     for skipped in cases.skipped:
-        tell(f"skipped {skipped}")
+        tell_skip(skipped)
     bench = Bench(suite, cases, judge, options, blind=blind, tune_on=tune_on, seed=seed)
     spare_inputs(context, *bench.prediction_names(), folder="predictions")
     own = [out / name for name in (VERDICTS, SETTINGS, SCORES)]

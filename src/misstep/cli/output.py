@@ -13,6 +13,7 @@ from typing import Any, TextIO
 
 from misstep.core import jsonio
 from misstep.core.files import NO_ROOM, replacing
+from misstep.core.skips import SkipTeller
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -31,6 +32,10 @@ class Exit(IntEnum):
 def tell(text: str) -> None:
     """Write to standard error. Text from a log or a server must not steer the terminal."""
     print(_CONTROL.sub("\N{REPLACEMENT CHARACTER}", text), file=sys.stderr)
+
+
+tell_skip = SkipTeller(tell)
+"""One for the whole command, however many inputs it reads."""
 
 
 def explain(error: OSError) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from misstep.cli.output import tell
+from misstep.cli.output import tell, tell_skip
 from misstep.core.errors import MisstepError
 from misstep.core.trajectory import Trajectory
 from misstep.readers import Reading, Skipped
@@ -16,13 +16,13 @@ if TYPE_CHECKING:
 
 
 class Skips:
-    """Tells of each skipped record, and counts them."""
+    """Tells of skipped records, and counts them."""
 
     count = 0
 
     def __call__(self, skipped: Skipped) -> None:
         self.count += 1
-        tell(f"skipped {skipped}")
+        tell_skip(skipped)
 
 
 def open_inputs(inputs: list[str], format: str | None) -> Reading:
@@ -31,6 +31,7 @@ def open_inputs(inputs: list[str], format: str | None) -> Reading:
 
 def announced(reading: Reading) -> Iterator[Trajectory]:
     yield from reading
+    tell_skip.finish()
     for note in reading.notes():
         tell(f"note: {note}")
 

@@ -37,6 +37,10 @@ class Message(Struct, omit_defaults=True):
     reasoning: str | None = None
     source: str | None = None
     """Where the log has it, such as a line, span or event. No judge sees it."""
+    guessed: bool | None = None
+    """On a tool result: it is paired by order alone, and may answer another call of its step."""
+    session_state: str | None = None
+    """On a step: the entries of the agent's session state that are new since the last, as JSON."""
 
 
 class FunctionDefinition(Struct, omit_defaults=True):
@@ -97,6 +101,14 @@ class Trajectory(Struct, kw_only=True):
         """The canonical JSON form."""
         fields = msgspec.to_builtins(self, str_keys=True)
         return {name: value for name, value in fields.items() if value is not None}
+
+
+def logged_messages(run: Trajectory) -> list[Message]:
+    """Without what a reader adds, so that ids and people's labels outlast a better reader."""
+    return [
+        msgspec.structs.replace(each, source=None, guessed=None, session_state=None)
+        for each in run.messages
+    ]
 
 
 class Exchange(NamedTuple):

@@ -12,6 +12,7 @@ from misstep.core.step_scores import DEFAULT_THRESHOLD, at_threshold, step_score
 from misstep.core.trajectory import FIRST_ERROR_ONLY, Trajectory
 from misstep.core.verdict import Verdict
 from misstep.evaluation.published import SUBSETS, is_benchmark
+from misstep.labelling.numbering import check_numbering
 from misstep.labelling.records import PROVENANCE
 from misstep.metrics.protocols import EVERY_STEP, FIRST_ERROR, Pair
 from misstep.readers.files import StrPath
@@ -58,6 +59,8 @@ class Inputs:
             truth.keep_random(unrecorded=not self.random_only)
         judges = self._judges(self.verdicts, truth.runs)
         drop_changed(truth, judges)
+        if remark := check_numbering(truth.runs.values(), _judged_steps(judges)):
+            truth.remarks.append(remark)
         self.warnings = truth.notes()
         for warning in self.warnings:
             self.on_warning(warning)
@@ -80,6 +83,14 @@ class Inputs:
     def _skip(self, skipped: Skipped) -> None:
         self.skipped += 1
         self.on_skip(skipped)
+
+
+def _judged_steps(judges: Iterable[Recorded]) -> dict[str, set[int]]:
+    steps: dict[str, set[int]] = {}
+    for judge in judges:
+        for record_id, verdict in judge.verdicts.items():
+            steps.setdefault(record_id, set()).update(verdict.step_labels)
+    return steps
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from misstep.core.errors import MisstepError
 from misstep.core.trajectory import Trajectory
 from misstep.labelling.consensus import with_first_labels
+from misstep.labelling.numbering import check_numbering
 from misstep.labelling.records import (
     LABELLED_BY,
     PROVENANCE,
@@ -102,6 +103,7 @@ def import_labels(
             f"these are labels alone, and {folder} has none of their runs (such as "
             f"{next(iter(given))!r}): add the logs as a PATH, or import into their run folder"
         )
+    check_numbering(given.values(), {id: run.steps for id, run in known.items()})
     ready = []
     for id, labelled in given.items():
         run = known.get(id, labelled)

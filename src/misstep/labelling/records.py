@@ -9,7 +9,7 @@ from msgspec import Struct
 from misstep.core import jsonio
 from misstep.core.errors import MisstepError, check_format
 from misstep.core.labels import Label
-from misstep.core.trajectory import Trajectory
+from misstep.core.trajectory import Trajectory, logged_messages
 
 Sampling = Literal["random", "doubt", "disagreement", "chosen", "imported"]
 """How a run reached a labeller. Only the random ones can stand for all runs."""
@@ -135,7 +135,7 @@ def provenance(run: Trajectory) -> Provenance | None:
 
 def run_digest(run: Trajectory) -> str:
     """What labels are tied to, so that they never pass to other text under the same id."""
-    return jsonio.digest([run.record_id, run.for_judge().messages])[:32]
+    return jsonio.digest([run.record_id, logged_messages(run)])[:32]
 
 
 def labelled_digest(run: Trajectory) -> str | None:

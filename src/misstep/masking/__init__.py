@@ -104,7 +104,7 @@ def _masked_message(message: Message, texts: TextMasker) -> Message:
         )
         for call in message.tool_calls
     ]
-    names = ("content", "reasoning", "name", "tool_call_id", "source")
+    names = ("content", "reasoning", "name", "tool_call_id", "source", "session_state")
     return replace(message, tool_calls=calls, **_fields(message, names, texts))
 
 

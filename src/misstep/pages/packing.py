@@ -43,6 +43,8 @@ class Entry(Struct, omit_defaults=True):
     reasoning: int | None = None
     name: str | None = None
     failed: bool | None = None
+    guessed: bool | None = None
+    state: str | None = None
     source: str | None = None
     """Where the log has a step."""
 
@@ -72,6 +74,8 @@ class Texts:
                 reasoning=self._place(message.reasoning) if message.reasoning else None,
                 name=message.name,
                 failed=message.is_error,
+                guessed=message.guessed,
+                state=message.session_state,
                 source=message.source if message.role == "assistant" else None,
             )
             for message in run.messages

@@ -31,6 +31,7 @@ class Reading:
         self._files = find_files(self._inputs, prose=format == "solution")
         self._ids = UniqueIds()
         self._unread_fields: Counter[str] = Counter()
+        self._with_guesses: list[str] = []
         self.skipped = self._scan.skipped
 
     @property
@@ -43,6 +44,8 @@ class Reading:
         for where, run in self._scan.read(self._files):
             found = True
             run.source = run.source or where
+            if any(message.guessed for message in run.messages):
+                self._with_guesses.append(where)
             for name in _OTHER_MESSAGE_FIELDS:
                 if isinstance(run.meta.get(name), list):
                     self._unread_fields[name] += 1
@@ -59,9 +62,15 @@ class Reading:
             "files passed over because they hold no runs": self._scan.unrelated_files,
             "repeated ids, kept apart with a suffix such as #2": self._ids.repeats,
         }
+        if guesses := self._with_guesses:
+            what = (
+                "runs whose results are paired with parallel calls by guess, for want of call ids"
+            )
+            counts[f"{what} (the first is at {guesses[0]})"] = len(guesses)
         for name, count in self._unread_fields.items():
             counts[f"runs read from `messages`, though they have `{name}` too"] = count
-        return [f"{what}: {count}" for what, count in counts.items() if count]
+        counted = (f"{what}: {count}" for what, count in counts.items() if count)
+        return [*counted, *map(str, self._scan.given_up)]
 
 
 def as_trajectories(runs: Iterable[object], format: str | None = None) -> Iterator[Trajectory]:

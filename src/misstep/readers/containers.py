@@ -9,6 +9,7 @@ from typing import IO, Any, cast
 
 from misstep.core import jsonio
 from misstep.core.errors import RecordError, missing_extra
+from misstep.core.skips import REST_LEFT
 from misstep.readers import limits, streams
 from misstep.readers.files import InputFile
 from misstep.readers.records import Record, read_records, starts_as_json
@@ -45,7 +46,7 @@ def file_records(file: InputFile) -> Iterator[Record]:
     except OSError as error:
         fault = f"cannot be read: {error.strerror or error}"
     except MemoryError:
-        fault = limits.NO_MEMORY
+        fault = f"{limits.NO_MEMORY}; {REST_LEFT}"
     else:
         return
     yield Record(None, line + 1, fault=fault)
@@ -118,7 +119,7 @@ def _open_archive(stream: IO[bytes]) -> Any:
 
 def _member_content(archive: Any, member: Any) -> object:
     if member.file_size > limits.RECORD_BYTES:
-        raise RecordError(limits.too_large("it"))
+        raise RecordError(limits.too_large("it", "it is not read"))
     try:
         with archive.open(member) as stream:
             return jsonio.loads(stream.read(member.file_size))
@@ -138,7 +139,7 @@ def _parquet_records(stream: IO[bytes]) -> Iterator[Record]:
         for number, row in enumerate(_parquet_rows(stream), 1):
             yield Record(row_record(row), number)
     except MemoryError:
-        raise RecordError(limits.NO_MEMORY) from None
+        raise  # pyarrow's own is an `ArrowException` too.
     except (pyarrow.ArrowException, OSError, ValueError, OverflowError, KeyError) as error:
         raise RecordError(f"the Parquet data is damaged or cut off ({error!s:.200})") from None
 

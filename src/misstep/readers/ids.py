@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from misstep.core import jsonio
 from misstep.core.errors import MisstepError
-from misstep.core.trajectory import Trajectory
+from misstep.core.trajectory import Trajectory, logged_messages
 
 
 class UniqueIds:
@@ -24,7 +24,7 @@ class UniqueIds:
 
     def assign(self, run: Trajectory) -> Trajectory:
         # An id made from content survives a file being renamed, sorted or added to.
-        given = run.record_id or f"run-{jsonio.digest(run.for_judge().messages)[:12]}"
+        given = run.record_id or f"run-{jsonio.digest(logged_messages(run))[:12]}"
         run.task_id = run.task_id or run.record_id or task_of(run) or given
         run.record_id = given
         while not self._claim(run.record_id):

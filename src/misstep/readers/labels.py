@@ -2,13 +2,13 @@
 
 import os
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 from misstep.core.errors import MisstepError, RecordError
 from misstep.core.labels import parse_label
-from misstep.core.trajectory import Trajectory
+from misstep.core.trajectory import FIRST_ERROR_ONLY, Trajectory
 from misstep.readers.files import StrPath, find_files
 from misstep.readers.formats import agentprocessbench, chat, processbench
 from misstep.readers.ids import UniqueIds
@@ -17,12 +17,11 @@ from misstep.readers.records import Record
 from misstep.readers.registry import run_formats
 from misstep.readers.scan import Format, Formats, OnSkip, Scan, Skipped
 from misstep.readers.shapes import Json, as_id, as_index, as_time
-from misstep.readers.tables import STEP_COLUMN
+from misstep.readers.tables import STEP_COLUMN, step_name_rank
 
 T = TypeVar("T")
 
 _IDS = ("record_id", "id", "data_source", "query_index", "sample_index")
-_STEP = ("step", "step_index")
 _LABEL = ("label", "step_label")
 
 
@@ -78,6 +77,11 @@ def read_labels(paths: Iterable[StrPath], on_skip: OnSkip | None = None) -> dict
         earlier = labels.get(run.record_id)
         if earlier is None:
             labels[run.record_id] = run
+        elif _are_rows_of_steps(earlier, run):
+            raise MisstepError(
+                f"{where}: {run.record_id!r} has a `label` at {earlier.source} too, but no column "
+                "says which step each is for: name that column `step`"
+            )
         elif (kept := _reconciled(earlier, run)) is not None:
             labels[run.record_id] = kept
         else:
@@ -86,6 +90,12 @@ def read_labels(paths: Iterable[StrPath], on_skip: OnSkip | None = None) -> dict
     if not labels:
         raise MisstepError(f"no readable labels in {', '.join(paths)}{scan.first_cause()}")
     return labels
+
+
+def _are_rows_of_steps(earlier: Trajectory, later: Trajectory) -> bool:
+    """A `label` with no step is a first error, of which a run has one."""
+    bare = all(run.meta.get(FIRST_ERROR_ONLY) and not run.messages for run in (earlier, later))
+    return bare and earlier.meta != later.meta and "updated_at" not in later.meta
 
 
 def _reconciled(earlier: Trajectory, later: Trajectory) -> Trajectory | None:
@@ -112,7 +122,15 @@ def row_formats(parse: Callable[[Json], T]) -> tuple[Format[T], ...]:
 
 
 def _is_step_row(row: Json) -> bool:
-    return any(name in row for name in _STEP) and _is_step_row_or_lacks_its_step(row)
+    return _is_step_row_or_lacks_its_step(row) and bool(_step_names(row))
+
+
+def _step_names(row: Json) -> list[str]:
+    """The columns that give the step. Beside `step`, a `turn` or a `message` is something else."""
+    ranks = {name: rank for name in row if (rank := step_name_rank(name))}
+    numeric = [name for name in ranks if not isinstance(_number(row[name]), str | list | dict)]
+    names = numeric or [name for name in ranks if ranks[name] == 1]
+    return [name for name in names if ranks[name] == min(map(ranks.__getitem__, names))]
 
 
 def _is_step_row_or_lacks_its_step(row: Json) -> bool:
@@ -126,6 +144,8 @@ def _gathered(rows: Iterable[Record]) -> Iterator[Record]:
         key = tuple(as_id(row.value.get(name)) for name in _IDS)
         run = runs.get(key) or Record({"step_labels": {}}, row.line, row.item)
         try:
+            if not any(key):
+                raise chat.no_id()
             _add(row.value, run.value)
         except (RecordError, ValueError) as error:
             yield row.failed(error)
@@ -135,10 +155,12 @@ def _gathered(rows: Iterable[Record]) -> Iterator[Record]:
 
 
 def _add(row: Json, run: Json) -> None:
-    step = as_index(_number(_one_of(row, _STEP)), "`step`")
+    names = _step_names(row)
+    column = f"`{names[0] if names else 'step'}`"
+    step = as_index(_number(_one_of(row, names)), column)
     label, outcome = _number(_one_of(row, _LABEL)), _number(row.get("final_label"))
     if step is None:
-        raise RecordError("it has no `step`")
+        raise RecordError(f"it has no {column}")
     if label is None:
         raise RecordError(f"step {step} has no label")
     outcome = None if outcome is None else parse_label(outcome)
@@ -147,15 +169,16 @@ def _add(row: Json, run: Json) -> None:
     if run["step_labels"].setdefault(str(step), parse_label(label)) != parse_label(label):
         raise RecordError(f"an earlier row gives step {step} another label, and is used")
     for name, value in (row | {"final_label": outcome}).items():
-        if value is not None and name not in _STEP + _LABEL:
+        if value is not None and name not in (*names, *_LABEL):
             run.setdefault(name, value)
 
 
-def _one_of(row: Json, names: tuple[str, str]) -> object:
-    first, second = (row.get(name) for name in names)
-    if None not in (first, second) and first != second:
-        raise RecordError(f"`{names[0]}` and `{names[1]}` differ: keep one of these columns")
-    return second if first is None else first
+def _one_of(row: Json, names: Sequence[str]) -> object:
+    first, *others = [name for name in names if row.get(name) is not None] or [""]
+    for other in others:
+        if row[other] != row[first]:
+            raise RecordError(f"`{first}` and `{other}` differ: keep one of these columns")
+    return row.get(first)
 
 
 def _has_step_columns(row: Json) -> bool:

@@ -3,6 +3,7 @@
 import gc
 
 from misstep.core.errors import RecordError
+from misstep.core.skips import REST_LEFT
 
 MIB = 2**20
 
@@ -26,19 +27,23 @@ FAULTS_IN_A_ROW = 100_000
 FAULTS_IN_A_DOCUMENT = 200
 """The same for a document that is not JSON lines, where each one takes longer to place."""
 
-GIVEN_UP = "too many records cannot be read, so the rest of the file is left"
 TOO_DEEP = f"nested too deeply (the limit is {NESTING} levels)"
 NO_MEMORY = "there is not enough memory to read it; save it as JSON lines, one run on each"
 
 
-def too_large(what: str) -> str:
-    return f"{what} is over the limit of {RECORD_BYTES // MIB} MiB; save one run on each line"
+def too_large(what: str, lost: str = REST_LEFT) -> str:
+    limit = f"{RECORD_BYTES // MIB} MiB"
+    return f"{what} is over the limit of {limit}, so {lost}; save one run on each line"
+
+
+def too_many_faults(limit: int, where: str) -> str:
+    return f"the limit of {limit:,} unreadable records {where} is passed, so {REST_LEFT}"
 
 
 def check_expansion(packed: int, unpacked: int) -> None:
     if unpacked > max(FREE_BYTES, EXPANSION * packed):
         raise RecordError(
-            f"it unpacks to over {EXPANSION} times its size, which is the limit; "
+            f"it unpacks to over {EXPANSION} times its size, which is the limit, so {REST_LEFT}; "
             "if it really is a log, unpack it first"
         )
 

@@ -144,11 +144,14 @@ def _document_records(data: bytes, first_line: int) -> Iterator[Record]:
             value, position = _DECODER.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
             at = first_line + error.lineno - 1 if isinstance(error, json.JSONDecodeError) else line
-            yield Record(None, at, item, _describe(error))
-            if (sibling := _next_sibling(text, start)) is None:
+            if (faults := faults + 1) > limits.FAULTS_IN_A_DOCUMENT:
+                cause = limits.too_many_faults(limits.FAULTS_IN_A_DOCUMENT, "in one document")
+                yield Record(None, at, item, cause)
                 return
-            if (faults := faults + 1) == limits.FAULTS_IN_A_DOCUMENT:
-                yield Record(None, at, item, limits.GIVEN_UP)
+            sibling = _next_sibling(text, start)
+            lost = "; any later items of the array are not read" if item is not None else ""
+            yield Record(None, at, item, _describe(error) + (lost if sibling is None else ""))
+            if sibling is None:
                 return
             position = sibling
         else:

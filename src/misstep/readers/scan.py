@@ -8,6 +8,7 @@ from operator import itemgetter
 from typing import Generic, NamedTuple, TypeVar
 
 from misstep.core.errors import RecordError
+from misstep.core.skips import REST_LEFT
 from misstep.readers import limits
 from misstep.readers.containers import file_records
 from misstep.readers.files import InputFile
@@ -81,6 +82,8 @@ class Scan(Generic[T]):
         self._explained = False
         self.skipped: list[Skipped] = []
         self.unrelated_files = 0
+        self.given_up: list[Skipped] = []
+        """Unrelated files that a limit cut short, and so may hold records further on."""
 
     def read(self, files: Iterable[InputFile]) -> Iterator[tuple[str, T]]:
         """Each record that can be read, with its place in its file."""
@@ -154,18 +157,21 @@ class Scan(Generic[T]):
                 in_a_row += 1
             else:
                 in_a_row = 0
-            if in_a_row == limits.FAULTS_IN_A_ROW:
-                held.append(Skipped(record.where(file.name), limits.GIVEN_UP))
+            if gives_up := in_a_row > limits.FAULTS_IN_A_ROW:
+                cause = limits.too_many_faults(limits.FAULTS_IN_A_ROW, "in a row")
+                held[-1] = held[-1]._replace(cause=cause)
             if current and held:
                 self._skip_all(held)
                 held = []
-            if in_a_row == limits.FAULTS_IN_A_ROW:
+            if gives_up:
                 break
             if current and not in_a_row:
                 yield current, record
         if not current and related:
             self._skip_all(_one_of_each_kind(held) or [Skipped(file.name, _EMPTY)])
-        self.unrelated_files += not current and not related
+        elif not current:
+            self.unrelated_files += 1
+            self.given_up += (last for last in held[-1:] if REST_LEFT in last.cause)
 
     def _skip_all(self, skips: list[Skipped]) -> None:
         for skipped in skips:

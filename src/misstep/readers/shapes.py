@@ -1,6 +1,8 @@
 """Checks on the shape of raw JSON, with errors that name the field, and look-ups with none."""
 
 import ast
+import math
+import re
 import unicodedata
 import warnings
 from datetime import UTC, datetime
@@ -93,6 +95,18 @@ def as_index(value: object, what: str) -> int | None:
     if not text.isdecimal() or len(text) > 18:
         raise RecordError(f"{what} should be a whole number, but is {value!r:.40}")
     return int(text)
+
+
+def as_number(value: object) -> float | None:
+    """A number or a boolean, however a log or a sheet wrote it: 1, "1", "1,0" or "True"."""
+    if isinstance(value, str):
+        text = re.sub(r",(?=\d\d?$)", ".", value.strip().lower())
+        value = {"true": 1, "false": 0}.get(text, text)
+    try:
+        number = float(value)  # type: ignore[arg-type]
+    except (OverflowError, TypeError, ValueError):
+        return None
+    return number if math.isfinite(number) else None
 
 
 def as_time(value: object) -> float:

@@ -12,12 +12,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from decimal import Decimal
+from functools import lru_cache
 from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from misstep.core import jsonio
 from misstep.core.errors import MisstepError, RecordError
+from misstep.core.skips import REST_LEFT
 from misstep.readers import limits
 from misstep.readers.records import Record
 from misstep.readers.shapes import Json, python_literal
@@ -31,6 +33,11 @@ _COLUMNS = _RUN_COLUMNS | _ID_COLUMNS | _LABEL_COLUMNS | _OTHER_COLUMNS | {"tool
 
 STEP_COLUMN = re.compile(r"(?:step[ _-]?)?(\d{1,6})", re.I)
 """In a table with a column for each step."""
+
+_STEP_NAME = re.compile(
+    r"(?:agent|assistant|#|n|no|nr|num|number)?(?:(step)|(message|msg)|(turn|action|round))"
+    r"(?:#|n|no|nr|num|number|id|idx|ix|index|pos|position)?"
+)
 
 _TITLE_LINES = 50
 _LONGEST_HEADER = 2**16
@@ -104,6 +111,13 @@ def _column(cell: str) -> str:
     return plain if plain in _COLUMNS else name
 
 
+@lru_cache(maxsize=1024)
+def step_name_rank(name: str) -> int:
+    """How surely a column such as `Step No.` or `turn` gives the step: 1 is surest, 0 is not."""
+    found = _STEP_NAME.fullmatch(re.sub(r"\(.*\)|[^a-z#]", "", name[:80].lower()))
+    return (found.lastindex or 0) if found and not STEP_COLUMN.fullmatch(name) else 0
+
+
 def _is_known(names: list[str]) -> bool:
     labelled = _LABEL_COLUMNS.intersection(names) or any(map(STEP_COLUMN.fullmatch, names))
     return bool(_RUN_COLUMNS.intersection(names) or (_ID_COLUMNS.intersection(names) and labelled))
@@ -120,7 +134,8 @@ def table_records(blocks: Iterable[bytes], header: Header) -> Iterator[Record]:
             if cells and _INVISIBLE.sub("", "".join(cells)[:1000]).strip():
                 yield from _row(cells, header, start)
     except csv.Error as error:
-        raise RecordError(f"not readable as CSV from line {end + 1} ({error})") from None
+        cause = f"not readable as CSV from line {end + 1} ({error})"
+        raise RecordError(f"{cause}, so {REST_LEFT}") from None
 
 
 def _row(cells: list[str], header: Header, line: int) -> Iterator[Record]:
@@ -153,7 +168,13 @@ def row_record(row: Json) -> Json:
         name: _structure(cell) if isinstance(cell, str) and name != "content" else _plain(cell)
         for name, cell in row.items()
     }
-    return {name: v for name, v in record.items() if v is not None or name in _NULL_MATTERS}
+    # Without its empty step, a step's row would pass for a first error's.
+    by_step = not record.keys().isdisjoint(("label", "step_label"))
+    return {
+        name: cell
+        for name, cell in record.items()
+        if cell is not None or name in _NULL_MATTERS or (by_step and step_name_rank(name))
+    }
 
 
 def _structure(cell: str) -> object:

@@ -247,6 +247,8 @@ def _transcript(run: Trajectory) -> dict[str, Any]:
             "reasoning": message.reasoning,
             "name": message.name,
             "failed": message.is_error,
+            "guessed": message.guessed,
+            "state": message.session_state,
             "source": message.source if message.role == "assistant" else None,
         }
         for message in run.messages

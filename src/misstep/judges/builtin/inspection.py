@@ -76,6 +76,8 @@ class Inspection:
         reviews = []
         for index, message in enumerate(messages, start):
             if index in steps:
+                if message.session_state:
+                    self.history.add_message(Message("tool", message.session_state))
                 reviews.append(self._review(steps[index]))
             elif index in answered:
                 self.history.add_result(answered[index], message)
@@ -104,7 +106,7 @@ class Inspection:
                 call.stopped = call.step in stopped
             elif start + exchange.result in stopping:
                 call.stopped = True
-            else:
+            elif not messages[exchange.result].guessed:
                 call.answer_with(start + exchange.result, messages[exchange.result])
                 answered[start + exchange.result] = call
         return steps, answered

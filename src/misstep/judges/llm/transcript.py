@@ -54,6 +54,7 @@ class Entry(NamedTuple):
             content=cut(self.message.content, most),
             reasoning=self.message.reasoning and cut(self.message.reasoning, most),
             tool_calls=calls,
+            session_state=self.message.session_state and cut(self.message.session_state, most),
         )
         if len(self.body) <= most and message == self.message:
             return self
@@ -118,6 +119,7 @@ def _header(position: int, message: Message, answers: str | None) -> str:
     elif message.role == "tool":
         kind = "error" if message.is_error else "result"
         kind += f" of {answers or _name(message.name or 'an unknown call')}"
+        kind += ", or of another call of that step: the pairing is a guess" * bool(message.guessed)
     else:
         kind = message.role
     speaker = f" ({_name(message.name)})" if message.name and message.role != "tool" else ""
@@ -130,6 +132,9 @@ def _body(message: Message) -> str:
     parts = [defuse(content.strip("\n"))]
     if message.reasoning:
         parts = ["[§thinks]", defuse(message.reasoning), "[§then]", *parts]
+    if message.session_state:
+        state = defuse(plain_text(message.session_state))
+        parts = ["[§session state before this step, new entries]", state, "[§then]", *parts]
     for call in message.tool_calls:
         parts += [f"[§calls {_name(call.function.name)}]", defuse(call.function.arguments)]
     return "\n".join(filter(None, parts))

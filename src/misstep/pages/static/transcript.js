@@ -6,7 +6,7 @@ import { markIcon } from "pages/steps.js";
 
 /**
  * @typedef {{name: string, arguments: string, result: number | null}} Call
- * @typedef {{role: string, text: string, calls: Call[], reasoning?: string, name?: string, failed?: boolean, source?: string}} Message
+ * @typedef {{role: string, text: string, calls: Call[], reasoning?: string, name?: string, failed?: boolean, guessed?: boolean, state?: string, source?: string}} Message
  * @typedef {object} TranscriptOptions
  * @property {(position: number) => string} hrefFor
  * @property {(position: number) => string} markFor
@@ -84,13 +84,14 @@ function stepFrame(position, { hrefFor, markFor, names, notesFor }, ...body) {
 }
 
 function stepTurn(messages, position, options) {
-  const { text, calls, reasoning, source } = messages[position];
+  const { text, calls, reasoning, source, state } = messages[position];
   const { highlightFor } = options;
   const highlight = highlightFor(position);
   const spoke = text.trim() !== "";
   return stepFrame(
     position,
     options,
+    state && aside("New in the session's state", () => el("pre.text", {}, formatJson(state))),
     reasoning && aside("Reasoning", () => textBlock(reasoning, { highlight, fold: false })),
     spoke && textBlock(text, { highlight }),
     !spoke && calls.length === 0 && el("p.hint", {}, "An empty message"),
@@ -106,8 +107,9 @@ function callPane(call, highlight) {
 
 function resultPane(messages, position, highlightFor) {
   if (position === null) return el("div", {}, el("h3", {}, "No result in the log"));
-  const { text, failed } = messages[position];
+  const { text, failed, guessed } = messages[position];
   const title = failed ? el("h3.failed", {}, "Failed") : el("h3", {}, text ? "Result" : "Empty result");
   const body = textBlock(text, { code: true, highlight: highlightFor(position) });
-  return el("div", { "data-position": position, tabindex: -1 }, title, body);
+  const doubt = guessed && el("p.hint", {}, "Paired by guess: it may answer another call of this step");
+  return el("div", { "data-position": position, tabindex: -1 }, title, doubt, body);
 }

@@ -1,5 +1,6 @@
 """Dialects: how a provider spells messages and tools. Any envelope can hold any of them."""
 
+from collections import Counter
 from typing import Literal
 
 from misstep.core.errors import RecordError
@@ -17,6 +18,7 @@ from misstep.readers.dialects import (
     tagged,
     vercel,
 )
+from misstep.readers.pairing import flag_guesses
 from misstep.readers.shapes import Json, as_list, as_object, as_text
 from misstep.readers.unknown import check_empty, check_no_calls, check_no_results
 
@@ -37,6 +39,9 @@ def parse_messages(raw: object, *, system: str = "", tags: Tags = "detect") -> l
     """
     messages, positions = _parse_each(raw)
     steps = [pair for pair in zip(messages, positions, strict=True) if pair[0].role == "assistant"]
+    # Results that share one message of the log, as Gemini's do, follow the order of the calls.
+    sizes = Counter(positions)
+    flag_guesses(messages, lambda at: sizes[positions[at]] > 1)
     messages = link_results(messages, tags)
     if system:
         messages.insert(0, Message("system", system))
@@ -138,6 +143,12 @@ def _parse_message(raw: Json) -> list[Message]:
     if isinstance(source := raw.get("source"), str):
         for message in messages:
             message.source = source
+    # The canonical form's own fields.
+    for message in messages:
+        if message.role == "assistant" and isinstance(state := raw.get("session_state"), str):
+            message.session_state = state
+        elif message.role == "tool" and raw.get("guessed") is True:
+            message.guessed = True
     return messages
 
 

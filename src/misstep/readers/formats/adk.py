@@ -8,7 +8,7 @@ from misstep.readers.formats import chat
 from misstep.readers.formats.sessions import sessions_in
 from misstep.readers.records import Record, located
 from misstep.readers.scan import Format
-from misstep.readers.shapes import Json, as_id, as_object, fields
+from misstep.readers.shapes import Json, as_id, as_object, as_text, fields
 
 
 def _is_event(value: object) -> bool:
@@ -47,10 +47,32 @@ def _parse(record: Json) -> Trajectory:
     session = gemini.snake_cased(record, "the session")
     events = [gemini.snake_cased(each, "an event") for each in located(record["events"], "events")]
     # A streamed reply is written in pieces, and then again whole.
-    messages = [_message(each) for each in events if _has_parts(each) and not each.get("partial")]
+    events = [each for each in events if not each.get("partial")]
     # `state` is kept from judges: it is the last one, and may hold what no step had yet seen.
     kept = {name: session[name] for name in ("id", "app_name", "state") if session.get(name)}
-    return chat.parse(kept | {"messages": [each for each in messages if each["parts"]]})
+    messages = [_message(each) for each in events if _has_parts(each)]
+    run = chat.parse(kept | {"messages": [each for each in messages if each["parts"]]})
+    _show_state(run, events, fields(session.get("state")))
+    return run
+
+
+def _show_state(run: Trajectory, events: list[Json], last: Json) -> None:
+    """Replay the events' changes. What no event changed was there from the start."""
+    changes = [
+        fields(gemini.snake_cased(fields(each.get("actions")), "`actions`").get("state_delta"))
+        for each in events
+    ]
+    changed = {key for change in changes for key in change}
+    new = {key: value for key, value in last.items() if key not in changed}
+    steps = {run.messages[step].source: run.messages[step] for step in reversed(run.steps)}
+    for event, change in zip(events, changes, strict=True):
+        if (step := steps.pop(_source(event), None)) and new:
+            step.session_state, new = as_text(new), {}
+        new |= change
+
+
+def _source(event: Json) -> str:
+    return f"event {as_id(event['id'])}" if event.get("id") else as_text(event["source"])
 
 
 def _message(event: Json) -> Json:
@@ -60,7 +82,7 @@ def _message(event: Json) -> Json:
         "role": content.get("role") or ("user" if author == "user" else "model"),
         "parts": content["parts"],
         "name": author,
-        "source": f"event {as_id(event['id'])}" if event.get("id") else event["source"],
+        "source": _source(event),
     }
 
 

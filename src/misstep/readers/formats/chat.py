@@ -22,6 +22,7 @@ from misstep.readers.shapes import (
     as_id,
     as_index,
     as_list,
+    as_number,
     as_object,
     as_text,
     fields,
@@ -98,9 +99,7 @@ def no_id() -> RecordError:
 
 def success(reward: object) -> Label | None:
     """A pass-or-fail reward as an outcome. Any other number is on a scale that we cannot know."""
-    try:
-        number = float(reward)  # type: ignore[arg-type]
-    except (OverflowError, TypeError, ValueError):
+    if (number := as_number(reward)) is None:
         return None
     return 1 if abs(number - 1) < 1e-6 else -1 if number == 0 else None
 

@@ -15,6 +15,7 @@ from misstep.readers.shapes import (
     Json,
     as_id,
     as_list,
+    as_number,
     as_object,
     as_text,
     fields,
@@ -23,7 +24,7 @@ from misstep.readers.shapes import (
     type_of,
 )
 
-_GRADES = {"C": 1, "I": 0, "N": 0, "P": 0.5}
+_GRADES = {"C": 1, "I": 0, "N": 0, "P": 0.5, "yes": 1, "no": 0}
 _NO_SAMPLES = "this Inspect log holds no samples: is it a header alone, or from --no-log-samples?"
 
 _SCORING = ("score", "scorer", "scorers")
@@ -114,7 +115,7 @@ def _sample_runs(given: object, spec: Json) -> list[Json]:
 
 def _reward(values: Iterable[object]) -> float | None:
     """The score, if all scorers agree on one."""
-    numbers = (_GRADES.get(value) if isinstance(value, str) else value for value in values)
+    numbers = (_GRADES.get(v, as_number(v)) if isinstance(v, str) else v for v in values)
     distinct = {each if isinstance(each, int | float) else None for each in numbers}
     return distinct.pop() if len(distinct) == 1 else None
 

@@ -7,8 +7,8 @@ from typing import Any
 from misstep.readers import traces
 from misstep.readers.scan import Format
 from misstep.readers.shapes import Json, as_id, as_list, as_object, as_text, as_time
-from misstep.readers.traces.conventions import describe, flat
-from misstep.readers.traces.span import Kind, Span, Trace, decoded, fields, first_of
+from misstep.readers.traces.conventions import describe, flat, is_infrastructure
+from misstep.readers.traces.span import Kind, Span, Trace, decoded, fields, first_of, is_structured
 
 _KINDS: dict[str, Kind] = {"GENERATION": "model", "TOOL": "tool", "AGENT": "agent"}
 _TRACE_ID = ("traceId", "trace_id")
@@ -89,9 +89,13 @@ def _span(observation: Json, position: int) -> Span:
         error=(message or "failed") if failed else None,
     )
     # What came through OpenTelemetry keeps its attributes, which can say more than the fields.
-    describe(span, flat(fields(metadata.get("attributes"))), [])
-    span.kind = _KINDS.get(as_text(observation.get("type")).upper(), span.kind)
+    attributes = flat(fields(metadata.get("attributes")))
+    describe(span, attributes, [])
     given, returned = observation.get("input"), observation.get("output")
+    stated = _KINDS.get(as_text(observation.get("type")).upper(), span.kind)
+    # Langfuse takes any span that names a model for a generation.
+    if stated != "model" or not is_infrastructure(attributes):
+        span.kind = stated
     span.input = span.input if decoded(given) == _LOST_INPUT else _fuller(given, span.input)
     span.output = _fuller(returned, span.output)
     span.tools = span.tools or metadata.get("tools")
@@ -103,8 +107,7 @@ def _span(observation: Json, position: int) -> Span:
 
 def _fuller(field: object, from_attributes: object) -> object:
     """A field with no structure may hold only the text of a reply that also made calls."""
-    value = decoded(field)
-    return field if value and isinstance(value, dict | list) else from_attributes or field
+    return field if is_structured(field) else from_attributes or field
 
 
 FORMAT = Format(_recognises, traces.parse, partial(traces.runs, split=_split, join=_join))

@@ -84,6 +84,8 @@ class _Agents:
             thread.add(span, call, fresh)
         level.remember(thread, call)
         self._tool_ran = False
+        if place.action and not call.tools and (code := thread.run_code()):
+            thread.ran[id(code)] = payloads.tool_result(place.action)
         for made in reversed(call.reply[0].tool_calls if call.reply else []):
             for key in _keys(made.id, made.function.name, made.function.arguments):
                 self._open_calls[key].append((thread, made))
@@ -101,7 +103,7 @@ class _Agents:
         self._tool_ran = True
         result = payloads.tool_result(span)
         found = self._open_call(span, result.tool_call_id) or self._unlogged_call(span)
-        if found:
+        if found := found or self._calling_code(span):
             thread, call = found
             recorded = span.output is not None or span.error is not None
             thread.ran[id(call)] = result if recorded else None
@@ -113,8 +115,18 @@ class _Agents:
             waiting = self._open_calls[key]
             while waiting:
                 thread, call = waiting.pop()
-                if id(call) not in thread.ran:
-                    return thread, call
+                if id(call) in thread.ran:
+                    continue
+                if key == ("name", span.name):
+                    _note_guess(thread, call, waiting[-_MOST_PARALLEL_TOOLS:])
+                return thread, call
+        return None
+
+    def _calling_code(self, span: Span) -> tuple[Thread, ToolCall] | None:
+        """A tool that the latest step's code calls shows that the code ran."""
+        thread = self._levels[self._places[span].tool].latest
+        if thread and span.name and f"{span.name}(" in thread.reply[0].content:
+            return (thread, call) if (call := thread.run_code()) else None
         return None
 
     def _unlogged_call(self, span: Span) -> tuple[Thread, ToolCall] | None:
@@ -139,6 +151,15 @@ class _Agents:
         return self._callers[(asked or around)[-1]] if around else None
 
 
+def _note_guess(thread: Thread, call: ToolCall, others: list[tuple[Thread, ToolCall]]) -> None:
+    """Where a span fits several open calls by name alone, none of their results is certain."""
+    for owner, rival in others:
+        is_open = id(rival) not in owner.ran and any(rival is c for c in owner.reply[0].tool_calls)
+        if is_open and rival.function != call.function:
+            thread.guessed.add(id(call))
+            owner.guessed.add(id(rival))
+
+
 def _has_content(step: Message) -> bool:
     """With capture off, some instrumentation still names the tools that were called."""
     given = any(call.function.arguments != "{}" for call in step.tool_calls)
@@ -148,6 +169,8 @@ def _has_content(step: Message) -> bool:
 def _keys(call_id: str | None, name: str, arguments: object) -> list[Hashable]:
     """Ways to tell which call a tool span ran, the surest first."""
     given = decoded(arguments)
+    if "sanitize_inputs_outputs" in fields(given):
+        given = given.get("kwargs")
     if fields(given).keys() == {"input"}:
         given = decoded(given["input"])
     by_id: list[Hashable] = [("id", call_id, name), ("id", call_id)] if call_id else []

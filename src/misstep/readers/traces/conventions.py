@@ -26,6 +26,8 @@ _SIGNS_OF_A_CALL = (
     *("gen_ai.input.messages", "gen_ai.output.messages", "gen_ai.completion"),
     *("gen_ai.prompt.0.role", "gen_ai.completion.0.role", "gcp.vertex.agent.llm_request"),
 )
+_ANSWERED = ("gen_ai.usage.", "gen_ai.response.", "llm.usage.", "llm.token_count.")
+_INFRASTRUCTURE = ("db.", "http.", "url.", "messaging.")
 _INPUT = (
     *("input.value", "traceloop.entity.input", "langfuse.observation.input"),
     *("gen_ai.prompt", "ai.prompt"),
@@ -34,6 +36,7 @@ _OUTPUT = (
     *("output.value", "traceloop.entity.output", "langfuse.observation.output"),
     *("gen_ai.completion", "pydantic_ai.all_messages", "final_result"),
 )
+_CONTENT = (*_SIGNS_OF_A_CALL, *_OUTPUT, "llm.output_messages", "ai.response.")
 _TOOL_NAME = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name")
 _CALL_ID = ("gen_ai.tool.call.id", "ai.toolCall.id", "tool_call.id", "tool.id")
 _ARGUMENTS = (
@@ -87,7 +90,25 @@ def describe(span: Span, attributes: Json, events: list[Event]) -> Span:
     return span
 
 
+def is_infrastructure(attributes: Json) -> bool:
+    """A web, database or queue span, onto which an app may copy its model's attributes."""
+    if not _has_any(attributes, _INFRASTRUCTURE) or _has_any(attributes, _CONTENT):
+        return False
+    # A request to the model's own service counts its tokens. So may the route that made it.
+    return _has_any(attributes, ("db.", "http.route")) or not _has_any(attributes, _ANSWERED)
+
+
+def _has_any(attributes: Json, prefixes: tuple[str, ...]) -> bool:
+    return any(key.startswith(prefixes) for key in attributes)
+
+
 def _kind(attributes: Json, events: list[Event]) -> Kind:
+    kind = _claimed_kind(attributes, events)
+    spoke = any(name.startswith("gen_ai.") for name, _ in events)
+    return "other" if kind == "model" and not spoke and is_infrastructure(attributes) else kind
+
+
+def _claimed_kind(attributes: Json, events: list[Event]) -> Kind:
     stated = [as_text(attributes[key]).lower() for key in _KIND_KEYS if key in attributes]
     for word in stated:
         if kind := _KINDS.get(word.rpartition(".")[2]):
@@ -97,7 +118,9 @@ def _kind(attributes: Json, events: list[Event]) -> Kind:
     if {"chain", "workflow", "task", "invoke_workflow", "create_agent"}.intersection(stated):
         return "other"
     chose = any(name == "gen_ai.choice" for name, _ in events)
-    asked = "gen_ai.request.model" in attributes and not stated
+    # A model's name alone is no call: it is often copied onto every span of a request.
+    more = (*_ANSWERED, *_INPUT, *_OUTPUT, "gen_ai.system", "gen_ai.provider.name")
+    asked = "gen_ai.request.model" in attributes and not stated and _has_any(attributes, more)
     signs = (
         chose or asked or any(attributes.get(key) not in (None, "{}") for key in _SIGNS_OF_A_CALL)
     )

@@ -1,5 +1,6 @@
 """The messages and tools in a span's input and output, however a framework wrapped them."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from misstep.readers.dialects import (
 from misstep.readers.dialects.content import content_text
 from misstep.readers.shapes import Json, as_id, as_text, role_of, type_of
 from misstep.readers.traces.span import Span, decoded, fields, first_of
+from misstep.readers.traces.unread import check_prompt, check_reply
 from misstep.readers.unknown import holds_call
 
 _HISTORY = ("messages", "contents", "input", "prompt", "prompts", "body", "kwargs")
@@ -44,11 +46,11 @@ def read_call(span: Span) -> Call:
     request, response = decoded(span.input), decoded(span.output)
     # A Responses object repeats the settings of its request.
     settings = fields(response) | fields(request) | fields(fields(request).get("config"))
-    sent = _messages(request, _HISTORY, "user")
-    defined = [each["content"] for each in sent if _is_definition(each)]
     try:
+        sent = _messages(request, _HISTORY, "user", check_prompt)
+        defined = [each["content"] for each in sent if _is_definition(each)]
         history = parse_unlinked([each for each in sent if not _is_definition(each)])
-        reply = _one_step(parse_unlinked(_messages(response, _REPLY, "assistant")))
+        reply = _one_step(parse_unlinked(_messages(response, _REPLY, "assistant", check_reply)))
         tools = _tools(span.tools or settings.get("tools") or settings.get("functions") or defined)
     except RecordError as error:
         raise RecordError(f"{span.source:.80}: {error}") from None
@@ -97,8 +99,10 @@ def _is_message(value: object) -> bool:
     )
 
 
-def _messages(value: Any, wrappers: tuple[str, ...], role: str) -> list[Json]:
-    """What is no message is what `role` said: a bare prompt, or a structured answer."""
+def _messages(
+    value: Any, wrappers: tuple[str, ...], role: str, check: Callable[[Any], None] | None = None
+) -> list[Json]:
+    """What is no message, and passes `check`, is what `role` said: a prompt, or an answer."""
     for _ in range(_DEEPEST_WRAPPING):
         if _is_message(value):
             value = [value]
@@ -113,10 +117,12 @@ def _messages(value: Any, wrappers: tuple[str, ...], role: str) -> list[Json]:
     if isinstance(value, dict) and ("tool_calls" in value or value.keys() == {"content"}):
         return [value | {"role": role}]
     said = {"role": role, "content": value}
+    if bedrock.recognises(said):
+        return [said]
+    if check:
+        check(value)
     is_data = isinstance(value, list) and not any(map(type_of, value)) and not holds_call(value)
-    return [
-        said | {"content": as_text(value)} if is_data and not bedrock.recognises(said) else said
-    ]
+    return [said | {"content": as_text(value)} if is_data else said]
 
 
 def _unwrapped(value: Any, wrappers: tuple[str, ...]) -> Any:

@@ -63,6 +63,8 @@ class Place(NamedTuple):
     agent: Span | None = None
     wrapper: Span | None = None
     """A model span that records the same call as any model span here."""
+    action: Span | None = None
+    """A step of smolagents, whose output is what the model's code printed."""
 
 
 @dataclass
@@ -141,6 +143,15 @@ def fields(value: object) -> Json:
     return value if isinstance(value, dict) else {}
 
 
+def is_structured(payload: object) -> bool:
+    """Whether it is more than text, or than messages that were each printed as text."""
+    value = decoded(payload)
+    listed = fields(value).get("messages")
+    if isinstance(listed, list) and all(isinstance(decoded(each), str) for each in listed):
+        return False
+    return bool(value) and isinstance(value, dict | list)
+
+
 def first_of(given: Json, *names: str) -> Any:
     return next((given[name] for name in names if given.get(name) not in (None, "")), None)
 
@@ -152,6 +163,8 @@ def _below(parent: Span, place: Place) -> Place:
         # A real call can hand over to an agent. A span that names no model only wraps one.
         wraps = place.wrapper and not place.wrapper.model
         return Place(place.tool, parent, place.wrapper if wraps else None)
+    if parent.name.startswith("Step ") and "memory_step" in fields(parent.input):
+        return place._replace(action=parent)
     return place._replace(wrapper=parent) if parent.kind == "model" else place
 
 
@@ -164,8 +177,13 @@ def _same_run(outer: Span, span: Span) -> bool:
 
 
 def _inherit(wrapper: Span, calls: list[Span]) -> None:
-    """Often only one layer captures content."""
+    """Often only one layer captures content, or one flattens it to text and loses the calls."""
     first, last = calls[0], calls[-1]
+    flattened = not is_structured(first.input) and is_structured(wrapper.input)
+    if first is last and flattened:
+        first.input = wrapper.input
+        if not is_structured(first.output) and is_structured(wrapper.output):
+            first.output = wrapper.output
     first.input = first.input or wrapper.input
     last.output = last.output or wrapper.output
     for call in calls:

@@ -1,16 +1,25 @@
 """One agent's conversation, put together call by call, and which one a new call continues."""
 
+import re
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from itertools import accumulate
 
 from misstep.core.trajectory import Message, Tool, ToolCall, exchanges
 from misstep.readers.dialects import link_results
+from misstep.readers.dialects.openai import parse_call
 from misstep.readers.formats.sessions import as_background
+from misstep.readers.pairing import flag_guesses
 from misstep.readers.traces.payloads import Call
 from misstep.readers.traces.span import Span
 
 _OBSERVATION = ("Observation:", "Call id:")
+# How smolagents repeats a step's calls, and how it marks the code that it will run.
+_CALLING = "Calling tools:"
+_INTERPRETER = "python_interpreter"
+_CODE = re.compile(
+    r"<code>(.*?)(?:</code>|\Z)|```(?:py|python)\n(.*?)(?:```(?:<end_code>)?|\Z)", re.S
+)
 
 
 @dataclass(eq=False)
@@ -27,6 +36,8 @@ class Thread:
     steps: int = 0
     ran: dict[int, Message | None] = field(default_factory=dict)
     """What tool spans recorded, by the `id()` of the call: calls' own ids may repeat."""
+    guessed: set[int] = field(default_factory=set)
+    """The calls in `ran` whose span could as well be another call's."""
     unlogged: set[int] = field(default_factory=set)
     """The steps and calls that no model span gave, which other spans may show."""
 
@@ -57,6 +68,16 @@ class Thread:
         step.tool_calls += block.tool_calls
         self.last = span
 
+    def run_code(self) -> ToolCall | None:
+        """Make a call of the code in the latest step, once the trace shows that it ran."""
+        step = self.reply[0]
+        code = "\n\n".join("".join(block).strip() for block in _CODE.findall(step.content))
+        if step.tool_calls or not code:
+            return None
+        step.content = _CODE.sub("", step.content).strip()
+        step.tool_calls = [parse_call({"name": _INTERPRETER, "arguments": {"code": code}})]
+        return step.tool_calls[0]
+
     def _without_echo(self, fresh: list[Message]) -> list[Message]:
         """The next input repeats the latest step, perhaps reworded, split or under other ids."""
         step = self.reply[0]
@@ -69,6 +90,10 @@ class Thread:
             repeats = any(call.function.name in names for call in message.tool_calls)
             repeats = repeats and len(calls) < len(step.tool_calls)
             is_text = not rest and not message.tool_calls and message.content in step.content
+            if message.role == "assistant" and not rest and message.content.startswith(_CALLING):
+                repeats = True
+                if _INTERPRETER in message.content:
+                    self.run_code()
             if message.role == "assistant" and (message is fresh[0] or repeats or is_text):
                 echoed.append(message)
                 calls += message.tool_calls
@@ -86,15 +111,22 @@ class Thread:
     def finished(self) -> list[Message]:
         """Results are what the model was shown. Tool spans supply the rest, and error flags."""
         missing: dict[int, list[Message]] = {}
+        flag_guesses(self.messages)
         for step, call, result in exchanges(self.messages):
-            recorded = self.ran.get(id(call))
+            recorded, is_guess = self.ran.get(id(call)), id(call) in self.guessed
             if recorded and result is None:
                 recorded.tool_call_id, recorded.name = call.id or None, call.function.name
+                recorded.guessed = is_guess or None
                 missing.setdefault(step, []).append(recorded)
             elif recorded and result is not None:
                 shown = self.messages[result]
-                shown.is_error = shown.is_error or recorded.is_error
-                shown.source = recorded.source
+                agree = recorded.content.strip() == shown.content.strip()
+                if agree and not is_guess:
+                    shown.guessed = None
+                # Another call's span must not lend this result its failure.
+                if agree or not (is_guess or shown.guessed):
+                    shown.is_error = shown.is_error or recorded.is_error
+                    shown.source = recorded.source
         messages: list[Message] = []
         waiting: list[Message] = []
         for position, message in enumerate(self.messages):
