@@ -9,7 +9,9 @@ import transformers
 
 from misstep.core.errors import FatalServiceError, MisstepError, UnscoredError
 from misstep.models.meter import Meter
+from misstep.probes.asking import ask
 from misstep.probes.completion import Prompt, base, engine
+from misstep.probes.stored import StoredQuestion
 from tests.completion.asking import complete, likelihoods, load, never
 from tests.completion.tiny import PACKED, PLAIN, WINDOW, Tiny, family, words
 from tests.prm.tiny import edit_weights
@@ -102,6 +104,15 @@ def test_a_long_prompt_loses_its_middle(llama, monkeypatch, window, protocol, ke
     assert long.text == llama.generate(ids[: kept // 2] + ids[kept // 2 - kept :])
     assert (long.prompt_tokens, long.shortened, short.shortened) == (kept, True, False)
     assert likelihoods(load(llama.spec, context_window=window), [prompt], ["A"])[0].shortened
+
+
+def test_a_question_loses_its_examples_first(llama):
+    examples, own = f"{words(80, 0)}\n\n", words(10, 1)
+    stored = StoredQuestion(prefix=examples, question=own, answer="x")
+    bare = StoredQuestion(question=own, answer="x").asked()
+    model = load(llama.spec, context_window=len(llama.ids(bare.text)) + 30)
+    reply = asyncio.run(ask(model, stored.asked(), "generate"))
+    assert (reply.prompt_tokens, reply.shortened) == (len(llama.ids(bare.text)), True)
 
 
 def test_a_window_too_small_for_the_reply_names_its_flag(llama):

@@ -60,6 +60,29 @@ def test_failed_and_missing_predictions_miss_their_steps_but_can_hit_no_error(fa
     assert figures["outcome_acc"] is None
 
 
+def test_first_error_accuracy_with_failures_as_misses_stands_beside_the_official_one():
+    labels = [row("clean", 1), row("absent", 1), row("faulty", -1), row("other", 1)]
+    given = [row("clean", status="unscored"), *labels[2:]]
+    figures = overall(given, labels)
+    assert (figures["first_error_acc"], figures["first_error_acc_strict"]) == (1, 0.5)
+    shown = cli("score", "judge.jsonl", "--labels", "labels.jsonl", "--csv", "out.csv").stdout
+    assert "FirstErrAcc, failures as misses" in shown
+    assert "failed,first_error_acc_strict," in Path("out.csv").read_text()
+    assert "as misses" not in cli("score", "labels.jsonl", "--labels", "labels.jsonl").stdout
+
+
+def test_every_table_of_f1_says_what_it_is():
+    cases = [case(f"{name}-{n}", n - 1) for name in ("gsm8k", "omnimath") for n in range(2)]
+    labels = write_jsonl("labels.jsonl", cases)
+    judge = write_jsonl("judge.jsonl", [each | {"prediction": 0} for each in cases])
+    judges = (f"m={judge}", f"m-thinking={judge}", "--labels", labels)
+    cli("score", *judges, "--diagnose", "--markdown", "score.md", "--html", "score.html")
+    cli("compare", *judges, "--markdown", "compare.md")
+    tables = (Path("score.md").read_text() + Path("compare.md").read_text()).split("### ")
+    assert ["harmonic mean" in table for table in tables if "F1" in table] == [True] * 5
+    assert "harmonic mean" in Path("score.html").read_text().partition('id="diagnosis"')[0]
+
+
 def test_only_predicted_leaves_out_missing_runs_but_not_failed_ones():
     labels = [row("a", 1), row("b", 1), row("c", 1)]
     figures = overall([row("a", 1), row("b", status="unscored")], labels, only_predicted=True)

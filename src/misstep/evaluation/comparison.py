@@ -23,7 +23,7 @@ from misstep.evaluation.score_tables import difference_text
 from misstep.metrics.bootstrap import Difference, difference, ratio, resample
 from misstep.metrics.error_analysis import confusion_counts
 from misstep.metrics.origins import find_origins
-from misstep.metrics.protocols import EVERY_STEP, METRIC_TITLES, Pair
+from misstep.metrics.protocols import EVERY_STEP, F1_NOTE, METRIC_TITLES, STRICT, Pair
 from misstep.pages import wording
 from misstep.pages.tables import Table, percent
 from misstep.readers.predictions import Recorded
@@ -269,10 +269,11 @@ def comparison_tables(result: Comparison) -> list[Table]:
         [
             _figure_row(name, change)
             for name, change in result.differences.items()
-            if change.difference is not None
+            if change.difference is not None and (name != STRICT or any(result.unscored))
         ]
         + [["Runs unscored or missing", *(f"{runs:,}" for runs in result.unscored), "", ""]],
-        note="Rates in per cent, with 95% intervals by a paired bootstrap over tasks.",
+        note="Rates in per cent, with 95% intervals by a paired bootstrap over tasks."
+        + f" {F1_NOTE}" * ("f1" in result.differences),
     )
     what = "share labelled rightly" if judges else "share of runs with an error"
     tasks = f"{wording.count(len(result.changed_tasks), 'task')} changed, the worst first: {what}"

@@ -222,7 +222,8 @@ def joining_notes(joined: Sequence[Joined], key: AnswerKey, options: ScoreOption
     if any(pair.missing or pair.failed for pair in pairs):
         yield (
             "A missing or failed prediction misses every step. For FirstErrAcc it reads as “no "
-            "error”, as in the official scorer, which can be a hit."
+            "error”, as in the official scorer, which can be a hit. The figure beside it counts "
+            "it as a miss."
             if key.protocol is EVERY_STEP
             else "A missing or failed prediction is a miss."
         )

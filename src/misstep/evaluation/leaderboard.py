@@ -113,6 +113,7 @@ def write_leaderboard(
         script="leaderboard.js",
         card=card,
         pooled=protocol.pooled,
+        metric_note=protocol.note,
         judges=judges,
         subsets=subsets,
         metrics={metric: METRIC_TITLES[metric] for metric in metrics},

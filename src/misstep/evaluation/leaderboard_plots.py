@@ -7,7 +7,7 @@ from misstep.evaluation.score_tables import ranked_judges, starred, subset_names
 from misstep.evaluation.scoring import JudgeEntry, Scorecard
 from misstep.metrics.error_analysis import Slice
 from misstep.metrics.policies import Policy
-from misstep.metrics.protocols import EVERY_STEP, METRIC_TITLES, PROTOCOLS, Scores
+from misstep.metrics.protocols import EVERY_STEP, F1_NOTE, METRIC_TITLES, PROTOCOLS, Scores
 from misstep.pages.plots import Axis, Figure, IntervalPlot, Plot, Point, Series, evenly
 from misstep.pages.tables import coefficient, percent
 from misstep.pages.wording import count, one_line, visible
@@ -86,7 +86,8 @@ def _outcome_against_steps(card: Scorecard) -> Iterator[Plot]:
 
 
 def _thinking(card: Scorecard) -> Iterator[IntervalPlot]:
-    metrics = PROTOCOLS[card.protocol].headline
+    protocol = PROTOCOLS[card.protocol]
+    metrics = protocol.headline
     rows = []
     for effect in card.thinking:
         changes = (effect.differences[metric] for metric in metrics)
@@ -98,7 +99,7 @@ def _thinking(card: Scorecard) -> Iterator[IntervalPlot]:
             Axis("Thinking minus plain, in points", percent=True, rule=0),
             rows,
             legend=[METRIC_TITLES[metric] for metric in metrics],
-            note="Paired differences on the same runs. A star marks a clear one.",
+            note=f"Paired differences on the same runs. A star marks a clear one. {protocol.note}",
         )
 
 
@@ -119,7 +120,8 @@ def _by_difficulty(card: Scorecard) -> Iterator[Plot]:
             Axis("Subset", ticks=evenly(subsets)),
             _rate_axis("f1"),
             [line(judge.name, judge.subsets) for judge in judges[:_MOST_LINES]],
-            note=f"The best {_MOST_LINES} of {len(judges)} judges." * (len(judges) > _MOST_LINES),
+            note=F1_NOTE
+            + f" The best {_MOST_LINES} of {len(judges)} judges." * (len(judges) > _MOST_LINES),
         )
 
 

@@ -13,9 +13,11 @@ from misstep.metrics.error_analysis import NO_LABEL, Slice
 from misstep.metrics.policies import Policy
 from misstep.metrics.protocols import (
     EVERY_STEP,
+    F1_NOTE,
     FIRST_ERROR_CALLS,
     METRIC_TITLES,
     PROTOCOLS,
+    STRICT,
     Scores,
 )
 from misstep.pages.tables import NOTHING, Table, coefficient, percent, with_interval
@@ -47,7 +49,8 @@ def ranked_judges(card: Scorecard) -> list[JudgeEntry]:
 
 
 def metric_names(card: Scorecard) -> list[str]:
-    return list(card.judges[0].overall.intervals)
+    has_gaps = any(judge.overall.missing or judge.overall.failed for judge in card.judges)
+    return [name for name in card.judges[0].overall.intervals if has_gaps or name != STRICT]
 
 
 def subset_names(card: Scorecard) -> list[str]:
@@ -79,7 +82,11 @@ def _overall(card: Scorecard) -> Table:
         "pooled over all runs" if PROTOCOLS[card.protocol].pooled else "the mean of the subsets"
     )
     note = f"In per cent, {overall}, with 95% intervals by a bootstrap over tasks."
-    return Table("Overall", header + ["Threshold"] * tuned, rows, note=note)
+    return Table("Overall", header + ["Threshold"] * tuned, rows, note=_explained(card, note))
+
+
+def _explained(card: Scorecard, note: str) -> str:
+    return f"{note} {PROTOCOLS[card.protocol].note}".rstrip()
 
 
 def _by_subset(card: Scorecard) -> Table:
@@ -99,7 +106,12 @@ def _by_subset(card: Scorecard) -> Table:
         if row.entry.subsets
     ]
     title = "By subset: " + " / ".join(METRIC_TITLES[metric] for metric in metrics)
-    return Table(title, ["Judge", *subsets], rows, note="In brackets: runs missing or failed.")
+    return Table(
+        title,
+        ["Judge", *subsets],
+        rows,
+        note=_explained(card, "In brackets: runs missing or failed."),
+    )
 
 
 def _digits(metric: str) -> int:
@@ -109,15 +121,18 @@ def _digits(metric: str) -> int:
 
 def csv_rows(card: Scorecard) -> Iterator[list[str | float | None]]:
     """A row for each judge and subset. Rates are fractions."""
-    metrics, counts = metric_names(card), ("runs", "steps", "missing", "failed")
-    columns = (f"{metric}{part}" for metric in metrics for part in ("", "_low", "_high"))
-    yield ["name", "kind", "subset", *columns, *counts]
+    every, counts = card.judges[0].overall.intervals, ("runs", "steps", "missing", "failed")
+    # The newest figure comes last, so that no released column moves.
+    names = [*(m for m in every if m != STRICT), *counts, *[STRICT] * (STRICT in every)]
+    parts = {name: ("",) if name in counts else ("", "_low", "_high") for name in names}
+    yield ["name", "kind", "subset", *(name + part for name in names for part in parts[name])]
     for kind, entry in ranking(card):
         for subset, scores in [("overall", entry.overall), *entry.subsets.items()]:
             row: list[str | float | None] = [entry.name, kind, subset]
-            for metric in metrics:
-                row += (scores.rate(metric), *(scores.intervals.get(metric) or (None, None)))
-            yield row + [scores.rate(count) for count in counts]
+            for name in names:
+                ends = () if name in counts else scores.intervals.get(name) or (None, None)
+                row += (scores.rate(name), *ends)
+            yield row
 
 
 def error_tables(card: Scorecard) -> list[Table]:
@@ -223,7 +238,12 @@ def _fall_off(judges: Sequence[JudgeEntry]) -> Table:
         for judge in judges
         if judge.fall_off
     ]
-    return Table("F1 from easy problems to hard", ["Judge", "gsm8k", "omnimath", "Change"], rows)
+    return Table(
+        "F1 from easy problems to hard",
+        ["Judge", "gsm8k", "omnimath", "Change"],
+        rows,
+        note=F1_NOTE,
+    )
 
 
 def _correlation(card: Scorecard) -> Table:
@@ -243,7 +263,7 @@ def _thinking(card: Scorecard) -> Table:
         for effect in card.thinking
     ]
     header = ["Thinking", "Plain", *(METRIC_TITLES[metric] for metric in metrics)]
-    note = "Paired differences in points. A star marks a clear one."
+    note = _explained(card, "Paired differences in points. A star marks a clear one.")
     return Table("What thinking adds", header, rows, text_columns=2, note=note)
 
 

@@ -31,14 +31,20 @@ FIRST_ERROR_CALLS = (*RIGHT_CALLS, "early", "late", "missed", "invented", "unsco
 Rate = float | None | UnsetType
 """Unset if the protocol has no such figure, and None if these runs leave it undefined."""
 
+STRICT = "first_error_acc_strict"
+"""Tables show it only where a prediction is missing or failed: elsewhere it is FirstErrAcc."""
+
 METRIC_TITLES = {
     "step_acc": "StepAcc",
     "first_error_acc": "FirstErrAcc",
+    STRICT: "FirstErrAcc, failures as misses",
     "outcome_acc": "OutcomeAcc",
     "error_acc": "Error acc",
     "correct_acc": "Correct acc",
     "f1": "F1",
 }
+
+F1_NOTE = "F1 is the harmonic mean of the accuracies on faulty runs and on clean ones."
 
 
 class Pair:
@@ -85,6 +91,7 @@ class Pair:
 class Scores(Struct, kw_only=True):
     step_acc: Rate = UNSET
     first_error_acc: Rate = UNSET
+    first_error_acc_strict: Rate = UNSET
     outcome_acc: Rate = UNSET
     error_acc: Rate = UNSET
     correct_acc: Rate = UNSET
@@ -117,6 +124,8 @@ class Protocol:
     """From the totals of the tallies to each metric."""
     pooled: bool
     """Whether the overall figure pools all runs, or is the mean of the subsets' figures."""
+    note: str = ""
+    """For every table and plot that shows a headline figure."""
 
     def measure(self, pairs: Sequence[Pair], seed: int) -> Measured:
         def rates(group: Sequence[Pair], name: str) -> dict[str, Draws]:
@@ -175,6 +184,7 @@ def _tally_steps(pair: Pair) -> Sequence[float]:
         len(pair.true_labels),
         # As in the official scorer, no prediction reads as "no error", which can be a hit.
         pair.given_error == pair.true_error,
+        pair.first_error_is_right,
         1,
         outcome is not None and given == outcome,
         outcome is not None,
@@ -183,10 +193,11 @@ def _tally_steps(pair: Pair) -> Sequence[float]:
 
 
 def _step_rates(*totals: Draws) -> dict[str, Draws]:
-    matches, steps, first_errors, runs, outcomes_right, outcomes, outcomes_given = totals
+    matches, steps, first_errors, strict, runs, outcomes_right, outcomes, outcomes_given = totals
     return {
         "step_acc": ratio(matches, steps),
         "first_error_acc": ratio(first_errors, runs),
+        STRICT: ratio(strict, runs),
         # A judge that never gives an outcome has no accuracy on it, rather than one of zero.
         "outcome_acc": ratio(outcomes_right, outcomes * (outcomes_given[0] > 0)),
     }
@@ -210,6 +221,6 @@ EVERY_STEP = Protocol(
     "agentprocessbench", ("step_acc", "first_error_acc"), _tally_steps, _step_rates, pooled=True
 )
 FIRST_ERROR = Protocol(
-    "processbench", ("f1",), _tally_first_error, _first_error_rates, pooled=False
+    "processbench", ("f1",), _tally_first_error, _first_error_rates, pooled=False, note=F1_NOTE
 )
 PROTOCOLS = {protocol.name: protocol for protocol in (EVERY_STEP, FIRST_ERROR)}

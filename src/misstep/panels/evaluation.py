@@ -21,7 +21,7 @@ from misstep.metrics.error_analysis import (
     calibration,
     coverage,
 )
-from misstep.metrics.protocols import METRIC_TITLES, PROTOCOLS, Pair, Scores
+from misstep.metrics.protocols import METRIC_TITLES, PROTOCOLS, STRICT, Pair, Scores
 from misstep.pages.plots import Axis, Plot, Point, Series
 from misstep.pages.tables import Table, coefficient, percent, with_interval
 from misstep.panels.fitting import PanelOptions, screen_of
@@ -260,7 +260,10 @@ def _by_position(fold: Fold) -> Iterator[Verdict]:
 
 
 def evaluation_tables(result: Evaluation) -> list[Table]:
-    metrics = PROTOCOLS[result.protocol].headline
+    protocol = PROTOCOLS[result.protocol]
+    rows = [result, *result.beside]
+    has_gaps = any(row.overall.missing or row.overall.failed for row in rows)
+    metrics = [*protocol.headline, *[STRICT] * (has_gaps and STRICT in result.overall.intervals)]
     titles = [METRIC_TITLES[metric] for metric in metrics]
 
     def figures(scores: Scores) -> Iterator[str]:
@@ -269,7 +272,6 @@ def evaluation_tables(result: Evaluation) -> list[Table]:
     def brief(scores: Scores) -> str:
         return " / ".join(percent(scores.rate(metric)) for metric in metrics)
 
-    rows = [result, *result.beside]
     errors = (result.calibration.steps, result.calibration.first_error, result.calibration.outcome)
     tables = [
         Table(
@@ -285,13 +287,15 @@ def evaluation_tables(result: Evaluation) -> list[Table]:
                 ]
                 for row in rows
             ],
-            note=f"In per cent on {result.overall.runs:,} runs, with 95% intervals over tasks.",
+            note=f"In per cent on {result.overall.runs:,} runs, with 95% intervals over tasks. "
+            f"{protocol.note}".rstrip(),
         ),
         Table(
             f"By subset: {' / '.join(titles)}",
             ["", *result.subsets],
             [[row.name, *map(brief, row.subsets.values())] for row in rows]
             * (len(result.subsets) > 1),
+            note=protocol.note,
         ),
         Table(
             "Expected calibration error",
@@ -316,6 +320,7 @@ def evaluation_tables(result: Evaluation) -> list[Table]:
                 for each in result.cascade
             ],
             text_columns=0,
+            note=protocol.note,
         ),
         Table(
             "Learning curve",
@@ -325,6 +330,7 @@ def evaluation_tables(result: Evaluation) -> list[Table]:
                 for each in result.learning_curve
             ],
             text_columns=0,
+            note=protocol.note,
         ),
     ]
     return [table for table in tables if table.rows]

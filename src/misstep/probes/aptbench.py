@@ -124,6 +124,16 @@ _SCORES = {
     "deepresearch/openend_quality_zh": (21.36, 29.13, 89.32, 50.49),
 }
 
+# How many questions each task has. Where we lack the data, it is the least number of which all
+# four scores are whole shares.
+SIZES = dict(
+    zip(
+        _SCORES,
+        (437, 1084, 147, 283, 232, 243, 241, 1060, 307, 417, 212, 138, 298, 173, 189, 110, 103),
+        strict=True,
+    )
+)
+
 
 def published(task: str, *, rouge: bool = False) -> dict[str, float]:
     figures = (_ROUGE_1 if rouge else _SCORES)[task]

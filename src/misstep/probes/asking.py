@@ -1,6 +1,7 @@
 """Putting one question to a model, and scoring its reply as a line of `answers.jsonl`."""
 
 import math
+from contextlib import suppress
 from statistics import fmean
 from typing import Literal
 
@@ -9,6 +10,7 @@ from msgspec import Struct
 from misstep.core import jsonio
 from misstep.core.errors import UnscoredError
 from misstep.metrics.rouge import Rouge, rouge
+from misstep.models.chat import ContextOverflowError
 from misstep.probes.completion import Completer, Prompt
 from misstep.probes.question import Question, is_right
 
@@ -22,6 +24,7 @@ options are rotated otherwise. Any new value will do. This is the one that relea
 """
 
 ANSWERS_FORMAT = 1
+_MOST_CUTS = 12
 
 
 class Reply(Struct, kw_only=True, omit_defaults=True):
@@ -32,6 +35,7 @@ class Reply(Struct, kw_only=True, omit_defaults=True):
     """The probability of each letter, with the options moved up by 0, 1, 2… places."""
     prompt_tokens: int | None = None
     shortened: bool = False
+    lost_examples: bool = False
     error: str | None = None
 
 
@@ -68,22 +72,47 @@ def reply_key(question: Question, wanted: Mode) -> str:
     return jsonio.digest([_ASKING_VERSION, mode_for(question, wanted), *asked])
 
 
+def is_outdated(question: Question, reply: Reply) -> bool:
+    """Release 0.1.0 cut into a question while its examples stayed."""
+    return reply.shortened and bool(question.example_starts) and not reply.lost_examples
+
+
 async def ask(model: Completer, question: Question, mode: Mode) -> Reply:
     try:
-        if mode_for(question, mode) == "likelihood":
-            return await _option_likelihoods(model, question)
-        prompt = Prompt(question.text, question.shared)
-        done = await model.complete(prompt, question.max_tokens, question.rule.decided)
+        reply, asked = await _ask_what_fits(model, question, mode)
     except UnscoredError as error:
         return Reply(error=str(error))
+    if asked.shared < question.shared:
+        reply.shortened = reply.lost_examples = True
+    return reply
+
+
+async def _ask_what_fits(
+    model: Completer, question: Question, mode: Mode
+) -> tuple[Reply, Question]:
+    """Examples go first, from the last. Only a question too long by itself loses its middle."""
+    put = _option_likelihoods if mode_for(question, mode) == "likelihood" else _generated
+    starts = question.example_starts
+    # Each try tokenises the prompt again, so many examples go several at a time.
+    for end in reversed(starts[:: len(starts) // _MOST_CUTS + 1]):
+        with suppress(ContextOverflowError):
+            return await put(model, question, may_cut=False), question
+        question = question.with_prefix_cut(end)
+    return await put(model, question, may_cut=True), question
+
+
+async def _generated(model: Completer, question: Question, *, may_cut: bool) -> Reply:
+    prompt = Prompt(question.text, question.shared, may_cut)
+    done = await model.complete(prompt, question.max_tokens, question.rule.decided)
     return Reply(output=done.text, prompt_tokens=done.prompt_tokens, shortened=done.shortened)
 
 
-async def _option_likelihoods(model: Completer, question: Question) -> Reply:
+async def _option_likelihoods(model: Completer, question: Question, *, may_cut: bool) -> Reply:
     count, rotations, shortened = len(question.spans), [], False
     for shift in range(count):
         rotated = question.reordered([(place + shift) % count for place in range(count)])
-        found = await model.likelihoods(Prompt(rotated.text, rotated.shared), list(rotated.letters))
+        prompt = Prompt(rotated.text, rotated.shared, may_cut)
+        found = await model.likelihoods(prompt, list(rotated.letters))
         rotations.append(_softmax(found.logprobs))
         shortened |= found.shortened
     return Reply(rotations=rotations, prompt_tokens=found.prompt_tokens, shortened=shortened)

@@ -16,7 +16,7 @@ from misstep.grading.folder import PROBE_SETTINGS, REPORT
 from misstep.grading.lock import locked, locked_store
 from misstep.grading.settings import SETTINGS, without_secrets
 from misstep.grading.store import Counts, Store
-from misstep.probes.asking import Answer, Reply, ask, reply_key, score_reply
+from misstep.probes.asking import Answer, Reply, ask, is_outdated, reply_key, score_reply
 from misstep.probes.completion import Completer
 from misstep.probes.report import write_probe_page
 from misstep.probes.results import RESULTS_FILE, RESULTS_FORMAT, Results, as_document, read_results
@@ -116,13 +116,20 @@ class ProbeFolder:
             key=lambda at: (self._questions[at].task, len(self._questions[at].text)),
         )
         with self._store.transaction():
-            self._store.set_items((fingerprint + self._keys[at], b"%d" % at) for at in order)
+            self._store.set_items((self._key(fingerprint, at), b"%d" % at) for at in order)
             if fresh:
                 self._store.redo_all()
         if not self.results:
             # Left in place, the last run's files would be mistaken for this one's after a crash.
             for name in OUTPUTS:
                 (self.path / name).unlink(missing_ok=True)
+
+    def _key(self, fingerprint: str, at: int) -> str:
+        """An outdated reply stays under its key, and its question gets another."""
+        stored = self._store.finished(fingerprint + self._keys[at])
+        if stored and is_outdated(self._questions[at], self._store.decode(stored, Reply)):
+            fingerprint = jsonio.digest([fingerprint, "examples go first"])
+        return fingerprint + self._keys[at]
 
     async def _ask_pending(
         self, model: Completer, concurrency: int | None, on_reply: Callable[[bool], None]
@@ -157,7 +164,7 @@ class ProbeFolder:
 
 def asked_digests(store: Store) -> list[str]:
     """The `reply_key` of each question, in the order of the last checkpoint's answers."""
-    rows = filter(None, map(store.row, range(store.counts()[0])))
+    rows = filter(None, map(store.row, range(store.counts().total)))
     # The model's digest is the first half of a key.
     return [row.key[len(row.key) // 2 :] for row in sorted(rows, key=lambda row: int(row.item))]
 

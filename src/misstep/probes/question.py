@@ -34,6 +34,8 @@ class Question:
     max_tokens: int = 10
     group: str | None = None
     """Shared by questions that were made from one source task."""
+    example_starts: tuple[int, ...] = ()
+    """Where the prefix may be cut to fit. APTBench has none: its protocol cuts the middle."""
 
     @property
     def rule(self) -> "Rule":
@@ -56,6 +58,11 @@ class Question:
         """Which option of a choice is right. None where APTBench's answer names no option."""
         listed = self.kind == "choice" and self.answer in list(self.letters)
         return self.letters.index(self.answer) if listed else None
+
+    def with_prefix_cut(self, end: int) -> Self:
+        lost = self.shared - end
+        spans = tuple((start - lost, stop - lost) for start, stop in self.spans)
+        return replace(self, text=self.text[:end] + self.own_text, shared=end, spans=spans)
 
     def reordered(self, order: Sequence[int]) -> Self:
         """The same question with option `order[i]` in place `i`. Nothing else moves."""

@@ -133,7 +133,9 @@ def _published(results: Results) -> Table:
         if each.published
     ]
     note = "Base models in arXiv 2510.24397, by generation. Averages are over this run's tasks."
-    return Table("Published figures", ["Score", "This run", *MODELS], rows, note=note)
+    title = "Published figures" + ", not comparable with this run" * bool(results.published_warning)
+    note = f"{results.published_warning or ''} {note}".lstrip()
+    return Table(title, ["Score", "This run", *MODELS], rows, note=note)
 
 
 def _lengths(results: Results) -> Table:
@@ -160,7 +162,8 @@ def _losses(results: Results) -> Table:
         if any(counts := (task.shortened, task.failed, task.empty, task.unreadable))
     ]
     header = ["Task", "Shortened", "Failed", "Empty", "No answer found", "Official score"]
-    note = "A shortened prompt lost its middle. The others count as wrong."
+    lost = "its middle" if results.aptbench else "examples and then, if need be, its middle"
+    note = f"A shortened prompt lost {lost}. The others count as wrong."
     if results.aptbench:
         note += " The official score leaves out the failed and the empty."
     else:
@@ -170,6 +173,8 @@ def _losses(results: Results) -> Table:
 
 def _notes(results: Results) -> Iterator[str]:
     generated = [name for name, task in results.tasks.items() if task.mode != results.mode]
+    if results.published_warning:
+        yield results.published_warning
     if results.mode == "likelihood":
         yield "A choice is scored by its likeliest option, averaged over rotations of the options."
     if generated:

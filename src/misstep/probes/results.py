@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from misstep.core.errors import MisstepError, RecordError, check_format
 from misstep.metrics.bootstrap import Interval
 from misstep.models.local import LocalModel
+from misstep.probes.aptbench import SIZES
 from misstep.probes.asking import Mode
 from misstep.probes.reviews import ReviewCounts
 from misstep.readers.files import InputFile
@@ -94,10 +96,26 @@ class Results(Struct, kw_only=True):
     """How many questions failed for each cause."""
     skipped: int = 0
     review: ReviewCounts = ReviewCounts()
+    published_warning: str | None = None
+    """Why the `published` figures are not comparable with these."""
 
     @property
     def complete(self) -> bool:
         return not self.failures and not self.skipped
+
+    def with_warning(self) -> Self:
+        tasks = {name: t for name, t in self.tasks.items() if t.published and name in SIZES}
+        asked, whole = sum(t.n for t in tasks.values()), sum(SIZES[name] for name in tasks)
+        counts = {
+            "were shortened": sum(t.shortened for t in tasks.values()),
+            "failed": sum(t.failed for t in tasks.values()),
+            "were scored by likelihood": sum(t.n for t in tasks.values() if t.mode != "generate"),
+        }
+        causes = [f"{n:,} of its questions {what}" for what, n in counts.items() if n]
+        if any(task.n != SIZES[name] for name, task in tasks.items()):
+            causes.insert(0, f"it asked {asked:,} where the paper asked {whole:,} questions")
+        text = f"This run is not comparable with the published figures: {'; '.join(causes)}."
+        return replace(self, published_warning=text if causes else None)
 
 
 def as_document(checkpoints: list[Results]) -> dict[str, Any]:
@@ -150,4 +168,4 @@ def _checkpoints(record: dict[str, Any]) -> list[Results]:
         raise RecordError(str(error)) from None
     if any(task.n < 1 or not 0 <= task.score <= 1 for r in found for task in r.tasks.values()):
         raise RecordError("each task needs an `n` of 1 or more, and a `score` from 0 to 1")
-    return found
+    return [each.with_warning() for each in found]

@@ -59,7 +59,7 @@ class Suite:
             failures=dict(Counter(each.error for each in answers if each.error).most_common()),
             skipped=len(self.whole.skipped),
             review=self.whole.review,
-        )
+        ).with_warning()
 
     def _task(self, name: str, answers: list[Answer]) -> TaskResult:
         questions, score = self.questions.tasks[name], _accuracy(answers)

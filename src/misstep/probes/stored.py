@@ -1,6 +1,8 @@
 """A line of `questions.jsonl`, as `probe build` or a person writes it."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -88,14 +90,16 @@ class StoredQuestion(msgspec.Struct, kw_only=True):
         for letter, option in zip(LETTERS, self.options or (), strict=False):
             text += f"({letter}) {option}\n"
             spans.append((len(text) - len(option) - 1, len(text) - 1))
+        cue = cue if self.cue is None else self.cue
         return Question(
             id="" if self.id is None else str(self.id),
             task=self.task,
             kind=kind,
-            text=text + (cue if self.cue is None else self.cue),
+            text=text + cue,
             shared=len(self.prefix),
             answer=answer,
             spans=tuple(spans),
+            example_starts=_example_starts(self.prefix, cue),
             skill=self.skill,
             group=self.source.task_id if self.source else None,
             # No token is shorter than a byte, so the answer always fits.
@@ -118,6 +122,22 @@ class StoredQuestion(msgspec.Struct, kw_only=True):
         if self.options or not isinstance(self.answer, str) or not self.answer.strip():
             raise RecordError("give `options` with an index as `answer`, or text as `answer` alone")
         return self.answer.strip()
+
+
+@lru_cache(maxsize=256)
+def _example_starts(prefix: str, cue: str) -> tuple[int, ...]:
+    """A person's examples have no set form, so the surest sign that the prefix shows is used."""
+    first_line = re.escape(prefix.partition("\n")[0])
+    ends = [
+        *([rf"\n\n(?={first_line}\n)"] if first_line else []),
+        *([rf"{re.escape(cue)}.*\n(?:```\n)?\s*"] if cue.strip() else []),
+        r"\n\s*\n",
+        r"\n",
+    ]
+    for end in ends:
+        if starts := [found.end() for found in re.finditer(end, prefix)]:
+            return (0, *(start for start in starts if start < len(prefix)))
+    return (0,) if prefix else ()
 
 
 def parse_stored(record: dict[str, Any]) -> StoredQuestion:

@@ -78,6 +78,7 @@ class _CachedCompleter:
         key = digest(["complete", self.fingerprint, prompt.text, max_tokens])
         if found := self._get(key, tuple[Completion, bool]):
             completion, cut_short = found
+            prompt.check_cut(completion.shortened)
             # Another answer rule may need more text than the one that stopped it.
             if not cut_short or decided(completion.text):
                 self._meter.cached_calls += 1
@@ -96,6 +97,7 @@ class _CachedCompleter:
     async def likelihoods(self, prompt: Prompt, options: Sequence[str]) -> Likelihoods:
         key = digest(["likelihoods", self.fingerprint, prompt.text, list(options)])
         if found := self._get(key, Likelihoods):
+            prompt.check_cut(found.shortened)
             self._meter.cached_calls += 1
             return found
         likelihoods = await self._completer.likelihoods(prompt, options)

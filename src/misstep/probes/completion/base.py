@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 from msgspec import Struct
 
 from misstep.core.errors import UnscoredError
+from misstep.models.chat import ContextOverflowError
 from misstep.models.local import LocalModel
 from misstep.models.tokens import estimate_tokens
 
@@ -28,6 +29,12 @@ class Prompt(Struct, frozen=True):
     text: str
     shared: int = 0
     """`text[:shared]` is the few-shot prefix of many prompts. It affects only speed."""
+    may_cut: bool = True
+    """If not, a prompt that is too long raises `ContextOverflowError`."""
+
+    def check_cut(self, is_cut: bool) -> None:
+        if is_cut and not self.may_cut:
+            raise ContextOverflowError("the prompt does not fit the window")
 
 
 class Completion(Struct, frozen=True):

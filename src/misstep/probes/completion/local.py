@@ -68,7 +68,7 @@ class LocalCompleter:
             return not text.endswith("\ufffd") and decided(text)
 
         (whole,) = await self._encode([prompt.text])
-        tokens = await self._on_thread(self._fit, whole, max_tokens)
+        tokens = await self._on_thread(self._fit, prompt, whole, max_tokens)
         job = Generation(tokens, max_tokens, await self._on_thread(self._ends), enough)
         written = await self._run(job)
         self._meter.add(len(tokens), len(written), 0.0)
@@ -77,7 +77,7 @@ class LocalCompleter:
 
     async def likelihoods(self, prompt: Prompt, options: Sequence[str]) -> Likelihoods:
         whole, tails, _ = await split_options(prompt.text, options, self._encode)
-        context = await self._on_thread(self._fit, whole, max(map(len, tails), default=0))
+        context = await self._on_thread(self._fit, prompt, whole, max(map(len, tails), default=0))
         by_stem = defaultdict(list)
         for tail in tails:
             by_stem[tail[:-1]].append(tail)
@@ -154,8 +154,10 @@ class LocalCompleter:
     def _decode(self, tokens: list[int]) -> str:
         return str(self._tokenizer.decode(tokens, skip_special_tokens=True))
 
-    def _fit(self, tokens: list[int], reply: int) -> list[int]:
+    def _fit(self, prompt: Prompt, tokens: list[int], reply: int) -> list[int]:
         if not tokens:
             raise UnscoredError("the prompt is empty")
         window = self._window or self._checkpoint.window
-        return without_middle(tokens, prompt_budget(window, reply))
+        budget = prompt_budget(window, reply)
+        prompt.check_cut(len(tokens) > budget)
+        return without_middle(tokens, budget)

@@ -71,8 +71,8 @@ class ServedCompleter:
         async with self._warming_prefix(prompt):
             if self._has_tokenizer and not surely_fits:
                 (tokens,) = await self._tokenize([text])
-                return await self._fitted(tokens, max_tokens, write)
-            return await self._fitted(text, max_tokens, write)
+                return await self._fitted(prompt, tokens, max_tokens, write)
+            return await self._fitted(prompt, text, max_tokens, write)
 
     async def likelihoods(self, prompt: Prompt, options: Sequence[str]) -> Likelihoods:
         await self._discover()
@@ -86,15 +86,15 @@ class ServedCompleter:
 
         async with self._warming_prefix(prompt):
             if self._has_tokenizer:
-                return await self._by_tokens(scorer, text, options)
-            return await self._fitted(text, max(map(estimate_tokens, options)) + 1, by_text)
+                return await self._by_tokens(scorer, prompt, text, options)
+            return await self._fitted(prompt, text, max(map(estimate_tokens, options)) + 1, by_text)
 
     async def close(self) -> None:
         self._reset()
         await self._server.close()
 
     async def _by_tokens(
-        self, scorer: OptionScorer, text: str, options: Sequence[str]
+        self, scorer: OptionScorer, prompt: Prompt, text: str, options: Sequence[str]
     ) -> Likelihoods:
         context, tails, straddles = await split_options(text, options, self._tokenize)
         names = [
@@ -105,7 +105,7 @@ class ServedCompleter:
         async def score(fitted: list[int], shortened: bool) -> Likelihoods:
             return Likelihoods(await scorer.by_tokens(fitted, tails, names), len(fitted), shortened)
 
-        return await self._fitted(context, max(map(len, tails)) + 1, score)
+        return await self._fitted(prompt, context, max(map(len, tails)) + 1, score)
 
     async def _discover(self) -> None:
         async with self._discovering:
@@ -134,7 +134,7 @@ class ServedCompleter:
         return list(filter(None, replies))
 
     async def _fitted(
-        self, whole: Text, reply: int, call: Callable[[Text, bool], Awaitable[T]]
+        self, prompt: Prompt, whole: Text, reply: int, call: Callable[[Text, bool], Awaitable[T]]
     ) -> T:
         """Call with as much of the prompt as fits, which an overflow may show to be less."""
         length = max(length_in_tokens(whole), 1)
@@ -142,6 +142,7 @@ class ServedCompleter:
         for _ in range(_TRIES_TO_FIT):
             # Where tokens can only be estimated, the same share of the characters is kept.
             fitted = without_middle(whole, len(whole) * budget // length)
+            prompt.check_cut(len(fitted) < len(whole))
             try:
                 return await call(fitted, len(fitted) < len(whole))
             except ContextOverflowError as error:

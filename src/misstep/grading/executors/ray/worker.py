@@ -16,6 +16,7 @@ from msgspec import Struct
 from misstep.core.errors import CostLimitError, FatalServiceError, MisstepError, UnscoredError
 from misstep.grading.executors import WarningRelay
 from misstep.grading.executors.ray.cluster import import_ray
+from misstep.models.chat import ContextOverflowError
 from misstep.models.meter import Meter, Totals
 
 
@@ -142,7 +143,8 @@ class Worker:
 
 def _portable(error: BaseException) -> MisstepError:
     """The same size of failure, with nothing attached that might not pickle."""
-    kind = next((k for k in (UnscoredError, CostLimitError) if isinstance(error, k)), None)
+    kinds = (ContextOverflowError, UnscoredError, CostLimitError)
+    kind = next((k for k in kinds if isinstance(error, k)), None)
     text = str(error) if isinstance(error, MisstepError) else f"{type(error).__name__}: {error}"
     return (kind or FatalServiceError)(text)
 
