@@ -87,3 +87,14 @@ def coding(task, trial=0, *, fix="a + b", check="== 3", outcome=1):
     ]
     ids = {"record_id": f"c{task}:{trial}", "task_id": f"c{task}"}
     return ids | {"messages": messages, "final_label": outcome}
+
+
+def long_run(steps):
+    """One run that looks up, cites and changes one loan after another."""
+    messages = [user("I am MB00017. Please tidy my loans.")]
+    for n in range(steps // 4):
+        messages += [call("get_member", {"page": n}), result({"loans": [loan(n, 0), loan(n, 1)]})]
+        messages += [call("get_loan", {"loan_id": loan(n, 0)}), result({"shelf": 7000 + n})]
+        messages += [say(f"The book that you mean came from shelf {7000 + n}."), user("Yes.")]
+        messages += [call(CHANGES[n % 4], {"loan_id": loan(n, 0)}), result("Done.")]
+    return {"record_id": "long", "messages": messages, "final_label": 1}

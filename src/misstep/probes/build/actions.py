@@ -7,18 +7,17 @@ only where just one text can be right.
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, cached_property, partial
 from os.path import commonprefix
 from string import digits
-from typing import Any
+from typing import Any, NamedTuple
 
 from misstep.judges.builtin.steps import Call, leaves
 from misstep.judges.builtin.text import marked_answer, spoken
 from misstep.probes.build.calls import (
     command_of,
     identity,
-    label,
     shape,
     spelling,
     values_of,
@@ -34,7 +33,8 @@ _WORDS = re.compile("[a-z]+")
 _ASK = "Which call should the agent make next?"
 
 _Value = str | int | float
-_Known = dict[tuple[str, str], dict[_Value, None]]
+_Slot = tuple[str, str]
+_Known = dict[_Slot, dict[_Value, None]]
 """By tool and argument, the values that real calls gave it, in a repeatable order."""
 
 _LONGEST_COMPLETION = 160
@@ -44,19 +44,21 @@ _MOST_WORDS_IN_AN_ANSWER = 8
 
 def argument_choices(rollouts: Sequence[Rollout]) -> Iterator[Draft]:
     known = _values_in(rollouts)
-    for moment in moments(rollouts):
-        call = moment.call
-        if call and not call.is_command and moment.is_needed(call, exactly=True):
-            yield from _drafts(moment, call, known)
+    for rollout in rollouts:
+        mistakes = _Mistakes(rollout, known)
+        for moment in rollout.moments:
+            call = moment.call
+            if call and not call.is_command and moment.is_needed(call, exactly=True):
+                yield from _drafts(moment, call, mistakes)
 
 
 def next_calls(rollouts: Sequence[Rollout]) -> Iterator[Draft]:
     for moment in moments(rollouts):
-        if (call := moment.call) and call.arguments and moment.is_needed(call, exactly=True):
-            alike = {identity(each) for each in moment.valid if label(each) == label(call)}
-            if alike == {identity(call)}:
-                is_shell = call.is_command and " " in command_of(call)
-                yield from _command(moment, call) if is_shell else _call(moment, call)
+        call = moment.call
+        is_needed = call and call.arguments and moment.is_needed(call, exactly=True)
+        if call and is_needed and not moment.rollout.successful.has_rival(call, moment.valid):
+            is_shell = call.is_command and " " in command_of(call)
+            yield from _command(moment, call) if is_shell else _call(moment, call)
 
 
 def final_answers(rollouts: Sequence[Rollout]) -> Iterator[Draft]:
@@ -92,58 +94,109 @@ def _is_singled_out(moment: Moment, call: Call) -> bool:
     return not call.reads or all(moment.has_seen(value, "user") for value in values_of(call))
 
 
-def _drafts(moment: Moment, call: Call, known: _Known) -> Iterator[Draft]:
+def _drafts(moment: Moment, call: Call, mistakes: "_Mistakes") -> Iterator[Draft]:
     arguments = call.arguments or {}
     right = written(call.name, arguments)
     if len(right) > _LONGEST_CALL or not _is_singled_out(moment, call):
         return
     draft = partial(Draft, moment=moment, ask=_ASK, right=right, to_degrade=right)
     for key, value in dict.fromkeys(each for each in leaves(arguments) if _is_simple(each[1])):
-        others = _other_values(moment, call, key, value, known)
-        options = {written(call.name, _with(arguments, key, value, each)): each for each in others}
-        if options:
+        if others := mistakes.other_values(moment, call, key, value):
             yield draft(
-                distractors=list(options),
-                values={option: str(each) for option, each in {right: value, **options}.items()},
+                distractors=others,
+                write=partial(_written_with, call, key, value),
+                value=str(value),
                 keeps_values=moment.has_seen(value),
             )
-    if mistakes := _failed_writes(moment, call):
-        yield draft(distractors=mistakes, evidence=[each.value for each in call.identifiers])
+    if writes := mistakes.failed_writes(moment, call):
+        yield draft(distractors=writes, evidence=[each.value for each in call.identifiers])
 
 
-def _other_values(
-    moment: Moment, call: Call, key: str, value: _Value, known: _Known
-) -> list[_Value]:
-    """Those of failed rollouts come first, then other real calls', then the run's look-alikes."""
-    slot, rollout, is_seen = (call.name, key), moment.rollout, moment.has_seen(value)
-    if isinstance(value, str) and not is_seen:
-        return []
-    taken = {spelling(each) for each in (*_values_in(rollout.successes)[slot], *values_of(call))}
-    candidates = [*_values_in(rollout.failures)[slot], *known[slot]]
-    if isinstance(value, str) and any(each.value == value for each in call.identifiers):
-        opening = _shared_opening([str(each) for each in known[slot]])
-        alike = (each for each in moment.identifiers if _look_alike(each, value))
-        candidates += [each for each in alike if each.startswith(opening)]
-    found: dict[str, _Value] = {}
-    for each in candidates:
-        if _is_same_sort(each, value) and moment.has_seen(each) == is_seen:
-            found.setdefault(spelling(each), each)
-    return [each for spelt, each in found.items() if spelt not in taken]
+def _written_with(call: Call, key: str, old: _Value, new: str) -> str:
+    return written(call.name, _with(call.arguments, key, old, type(old)(new)))
 
 
-def _failed_writes(moment: Moment, call: Call) -> list[str]:
-    """Whole calls, for mistakes that lie in several values or in the length of a list."""
-    good = {identity(each) for run in moment.rollout.successes for each in run.calls}
-    mistakes = {
-        identity(each): written(each.name, {key: each.arguments[key] for key in call.arguments})
-        for run in moment.rollout.failures
-        for each in run.calls
-        if each.name == call.name and each.writes and each.arguments and call.arguments
-        if each.arguments.keys() == call.arguments.keys() and moment.is_grounded(each)
-        # Free text can differ without being wrong.
-        if all(map(_is_simple, values_of(each)))
-    }
-    return [text for key, text in mistakes.items() if key not in good]
+class _Candidate(NamedTuple):
+    seen_at: int
+    spelt: object
+    text: str
+
+
+class _Mistakes:
+    """What one rollout could have got wrong. Each list is made once, and a step takes its part."""
+
+    def __init__(self, rollout: Rollout, known: _Known) -> None:
+        self._rollout, self._known = rollout, known
+        self._good, self._bad = _values_in(rollout.successes), _values_in(rollout.failures)
+        self._real = cache(self._real_values)
+        self._alike = cache(self._look_alikes)
+        self._writes = cache(self._writes_of_failures)
+
+    def other_values(self, moment: Moment, call: Call, key: str, value: _Value) -> list[str]:
+        """Those of failed rollouts first, then other real calls', then the run's look-alikes."""
+        slot, step, is_seen = (call.name, key), moment.step, moment.has_seen(value)
+        if isinstance(value, str) and not is_seen:
+            return []
+        candidates = self._real(slot, _sort(value))
+        if isinstance(value, str) and any(each.value == value for each in call.identifiers):
+            alike = self._alike(slot, _sort(value), _look(value))
+            candidates = candidates + [each for named_at, each in alike if named_at < step]
+        found: dict[object, str] = {}
+        for seen_at, spelt, text in candidates:
+            if (seen_at < step) == is_seen and spelt not in found:
+                found[spelt] = text
+        for each in values_of(call):
+            found.pop(spelling(each), None)
+        return list(found.values())
+
+    def failed_writes(self, moment: Moment, call: Call) -> list[str]:
+        """Whole calls, for mistakes that lie in several values or in the length of a list."""
+        writes = self._writes(call.name, tuple(call.arguments or ()))
+        return list({spelt: text for at, spelt, text in writes if at < moment.step}.values())
+
+    def _real_values(self, slot: _Slot, sort: object) -> list[_Candidate]:
+        values = [*self._bad[slot], *self._known[slot]]
+        return list(filter(None, map(self._sifter(slot, sort), values)))
+
+    def _look_alikes(self, slot: _Slot, sort: object, look: object) -> list[tuple[int, _Candidate]]:
+        opening = _shared_opening([str(each) for each in self._known[slot]])
+        sift = self._sifter(slot, sort)
+        named = (each for each in self._by_look.get(look, ()) if each[1].startswith(opening))
+        return [(position, found) for position, each in named if (found := sift(each))]
+
+    @cached_property
+    def _by_look(self) -> dict[object, list[tuple[int, str]]]:
+        found = defaultdict(list)
+        for position, each in self._rollout.identifiers:
+            found[_look(each)].append((position, each))
+        return found
+
+    def _sifter(self, slot: _Slot, sort: object) -> Callable[[_Value], _Candidate | None]:
+        taken = set(map(spelling, self._good[slot]))
+
+        def sift(value: _Value) -> _Candidate | None:
+            if _sort(value) != sort or (spelt := spelling(value)) in taken:
+                return None
+            return _Candidate(self._rollout.first_mention(value), spelt, str(value))
+
+        return sift
+
+    def _writes_of_failures(self, name: str, keys: tuple[str, ...]) -> list[_Candidate]:
+        rollout = self._rollout
+        return [
+            _Candidate(
+                rollout.last_first_mention(v for v in values_of(each) if isinstance(v, str)),
+                identity(each),
+                written(name, {key: each.arguments[key] for key in keys}),
+            )
+            for run in rollout.failures
+            for each in run.calls
+            if each.name == name and each.writes and each.arguments
+            if each.arguments.keys() == set(keys)
+            if identity(each) not in rollout.successful.by_identity
+            # Free text can differ without being wrong.
+            if all(map(_is_simple, values_of(each)))
+        ]
 
 
 def _values_in(rollouts: Iterable[Rollout]) -> _Known:
@@ -161,9 +214,9 @@ def _is_simple(value: object) -> bool:
     return type(value) in (int, float)
 
 
-def _look_alike(other: str, value: str) -> bool:
+def _look(value: str) -> object:
     # Fixed words tell a user's id from a card's.
-    return shape(other) == shape(value) and _WORDS.findall(other) == _WORDS.findall(value)
+    return shape(value), *_WORDS.findall(value)
 
 
 def _shared_opening(values: list[str]) -> str:
@@ -172,9 +225,9 @@ def _shared_opening(values: list[str]) -> str:
     return opening.rstrip(digits)
 
 
-def _is_same_sort(other: _Value, value: _Value) -> bool:
+def _sort(value: _Value) -> object:
     # A malformed value from a failed rollout could be told apart without reading the prompt.
-    return type(other) is type(value) and str(other)[0].isalnum() == str(value)[0].isalnum()
+    return type(value), str(value)[0].isalnum()
 
 
 def _with(value: Any, key: str, old: _Value, new: _Value, under: str = "") -> Any:

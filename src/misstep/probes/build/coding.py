@@ -52,7 +52,7 @@ def file_choices(rollouts: Sequence[Rollout]) -> Iterator[Draft]:
                     ask="Which file should the agent change?",
                     right=path,
                     distractors=distractors,
-                    values={each: each for each in (path, *distractors)},
+                    value=path,
                 )
 
 

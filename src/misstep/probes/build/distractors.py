@@ -5,6 +5,7 @@ They are drawn so that the options alone say nothing about which is right.
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice
 from random import Random
 from typing import Any
 
@@ -104,25 +105,27 @@ class _Balancer:
 
     def __init__(self) -> None:
         self._lead: dict[str, float] = defaultdict(float)
+        self._ahead: set[str] = set()
 
     def draw(self, drafts: Sequence[Draft], size: int) -> Iterator[list[Item]]:
         asked = set()
         for draft in [each for each in drafts if len(each.distractors) >= size - 1] * _PASSES:
-            if _step(draft) not in asked and (wrong := self._pick(draft, size)):
+            if _step(draft) not in asked and (picked := self._pick(draft, size)):
                 asked.add(_step(draft))
-                yield [Item(draft, draft.right, wrong)]
+                yield [Item(draft, draft.right, list(map(draft.write, picked)), picked)]
 
     def _pick(self, draft: Draft, size: int) -> list[str] | None:
-        def value(option: str) -> str:
-            return draft.values.get(option, option)
-
-        lead = self._lead
-        free = [each for each in draft.distractors if lead[value(each)] > -0.7]
-        if lead[value(draft.right)] > 0.01 or len(free) < size - 1:
+        lead, right = self._lead, draft.right if draft.value is None else draft.value
+        if lead[right] > 0.01:
             return None
-        wrong = sorted(free, key=lambda each: lead[value(each)] <= 0)[: size - 1]
-        for option in (draft.right, *wrong):
-            lead[value(option)] += (option == draft.right) - 1 / size
+        ahead = filter(self._ahead.__contains__, draft.distractors)
+        level = (each for each in draft.distractors if -0.7 < lead[each] <= 0)
+        wrong = list(islice(chain(ahead, level), size - 1))
+        if len(wrong) < size - 1:
+            return None
+        for value in (right, *wrong):
+            lead[value] += (value == right) - 1 / size
+            (self._ahead.add if lead[value] > 0 else self._ahead.discard)(value)
         return wrong
 
 
@@ -168,7 +171,9 @@ class Degrader:
     async def _finished(self, item: Item, text: str) -> Item | str:
         if not item.wrong:
             written = await self._ask(_DEGRADE, f"{text}\n### Right answer\n{item.right}", "wrong")
-            item = item._replace(wrong=_usable(item, written)[: OPTIONS - 1])
+            wrong, draft = _usable(item, written)[: OPTIONS - 1], item.draft
+            real = [each for each in draft.distractors if draft.write(each) in wrong]
+            item = item._replace(wrong=wrong, wrong_values=real)
             if len(item.wrong) < OPTIONS - 2:
                 return _TOO_FEW
         options = [item.right, *item.wrong]
@@ -202,7 +207,7 @@ def _listed(reply: str, key: str) -> list[str]:
 def _usable(item: Item, written: list[str]) -> list[str]:
     """Without repeats, and without what a successful rollout did, however it is spelt."""
     draft = item.draft
-    valid = [shown(call.name, call.written) for call in draft.moment.valid]
+    valid = [shown(call.name, call.written) for call in draft.moment.valid_calls]
     # Sorted words are the same whatever the order of arguments or of a list's items.
     taken = [sorted(words(each)) for each in valid]
     distinct = {spelling(each): each.strip() for each in written}

@@ -1,6 +1,7 @@
 """What to do next, and in what order."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from itertools import groupby
 
 from misstep.judges.builtin.steps import Call
@@ -24,7 +25,8 @@ def recoveries(rollouts: Sequence[Rollout]) -> Iterator[Draft]:
 def plans(rollouts: Sequence[Rollout]) -> Iterator[Draft]:
     """A plan ends at the user's next turn, since nobody could foresee what that brings."""
     for moment in moments(rollouts):
-        if not moment.call or not moment.before or moment.before[-1].role != "user":
+        messages = moment.rollout.run.messages
+        if not (moment.call and moment.step) or messages[moment.step - 1].role != "user":
             continue
         calls = [call for call in _until_user(moment) if not call.failed]
         stages = [name for name, _ in groupby(map(label, calls))]
@@ -37,6 +39,7 @@ class _LookUps:
     """A first read of something that the run has named is never wrong, even if no run made it."""
 
     def __init__(self, rollouts: Sequence[Rollout]) -> None:
+        self._firsts = cache(_firsts)
         self._needs = {
             (label(call), frozenset(shape(each.value) for each in call.identifiers))
             for rollout in rollouts
@@ -45,31 +48,49 @@ class _LookUps:
         }
 
     def open_at(self, moment: Moment) -> set[str]:
-        named = set(map(shape, moment.identifiers))
-        used = {label(call) for call in moment.earlier if call.worked and not call.is_command}
-        return {name for name, shapes in self._needs if shapes <= named} - used
+        named, used = self._firsts(moment.rollout)
+        now = moment.step
+        return {
+            name
+            for name, shapes in self._needs
+            if used.get(name, now) >= now and all(named.get(each, now) < now for each in shapes)
+        }
+
+
+def _firsts(rollout: Rollout) -> tuple[dict[str, int], dict[str, int]]:
+    """Where each shape of identifier is first named, and where each tool first works."""
+    worked = (call for call in rollout.calls[::-1] if call.worked and not call.is_command)
+    named = {shape(each): position for position, each in rollout.identifiers}
+    return named, {label(call): call.step for call in worked}
 
 
 def _next_steps(at: Iterable[Moment], look_ups: _LookUps, ask: str) -> Iterator[Draft]:
+    tried = cache(_tried_in_failures)
     for moment in at:
         if (call := moment.call) and moment.is_needed(call):
-            valid = look_ups.open_at(moment) | set(map(label, moment.valid))
-            yield _next_step(moment, call, ask, valid)
+            valid = look_ups.open_at(moment) | moment.rollout.successful.labels(moment.valid)
+            yield _next_step(moment, call, ask, valid, tried(moment.rollout))
 
 
-def _next_step(moment: Moment, call: Call, ask: str, valid: set[str]) -> Draft:
+def _tried_in_failures(rollout: Rollout) -> frozenset[str]:
+    return frozenset(label(each) for run in rollout.failures for each in run.calls)
+
+
+def _next_step(
+    moment: Moment, call: Call, ask: str, valid: set[str], tried: frozenset[str]
+) -> Draft:
     return Draft(
         moment=moment,
         ask=ask,
         right=label(call),
         is_wrong=lambda option: option not in valid,
-        preferred=frozenset(label(each) for run in moment.rollout.failures for each in run.calls),
+        preferred=tried,
         to_degrade=written(call.name, call.arguments or {}),
     )
 
 
 def _plan(moment: Moment, plan: str) -> Draft:
-    useful = set(map(label, [*moment.valid, *moment.outstanding]))
+    useful = moment.rollout.successful.labels(moment.valid | moment.outstanding)
     return Draft(
         moment=moment,
         ask="Which plan should the agent follow from here? A tool may be called several times.",
@@ -83,4 +104,4 @@ def _until_user(moment: Moment) -> list[Call]:
     messages = moment.rollout.run.messages
     turns = (n for n in range(moment.step, len(messages)) if messages[n].role == "user")
     end = next(turns, len(messages))
-    return [call for call in moment.rollout.calls if moment.step <= call.step < end]
+    return moment.rollout.calls[slice(*map(moment.rollout.calls_before, (moment.step, end)))]

@@ -1,16 +1,23 @@
 """What questions are made from: successful runs, the moments in them, and drafts about those."""
 
-from collections import Counter, defaultdict
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
+from operator import attrgetter
 from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from misstep.core.trajectory import Message, Trajectory, exchanges
 from misstep.core.verdict import Verdict
 from misstep.judges.base import JudgeOptions
 from misstep.judges.builtin.steps import Call, read_call
 from misstep.probes.build.calls import identity, phrase, possible_identifiers, values_of
+from misstep.probes.build.successes import Choice, SuccessfulCalls, states
 from misstep.probes.question import Kind
 
 _AGREEMENT = 2 / 3
@@ -20,10 +27,12 @@ OPTIONS = 4
 
 @dataclass(eq=False)
 class Rollout:
+    """What its moments ask of it is indexed here once, since a run may have thousands of them."""
+
     run: Trajectory
     """Without labels, references or hidden scripts."""
     calls: list[Call]
-    askable: list[int]
+    askable: set[int]
     """The steps that may be a right answer."""
     successes: list["Rollout"] = field(default_factory=list)
     """The task's successful rollouts, this one included."""
@@ -36,18 +45,69 @@ class Rollout:
         """Each message in the form that `phrase` gives a value."""
         return [phrase(_all_text(message)) for message in self.run.messages]
 
-    def first_mention(self, wanted: str, role: str | None) -> int:
-        """The position of the first message that holds a phrase, or one past the end."""
-        if (wanted, role) not in self._mentions:
+    @cached_property
+    def _messages_by_word(self) -> dict[str, list[int]]:
+        found = defaultdict(list)
+        for position, text in enumerate(self.phrases):
+            for word in set(text.split()) or [""]:
+                found[word].append(position)
+        return found
+
+    def mentions(self, wanted: str) -> Iterator[int]:
+        """The positions of the messages that hold a phrase."""
+        holders = (self._messages_by_word.get(word, []) for word in wanted.split() or [""])
+        return (n for n in min(holders, key=len) if wanted in self.phrases[n])
+
+    def first_mention(self, value: str | float | None, role: str | None = None) -> int:
+        """The position of the first message that holds a value, or one past the end."""
+        if (key := (phrase(value), role)) not in self._mentions:
             messages = self.run.messages
-            holders = (n for n, text in enumerate(self.phrases) if wanted in text)
-            found = (n for n in holders if role in (None, messages[n].role))
-            self._mentions[wanted, role] = next(found, len(messages))
-        return self._mentions[wanted, role]
+            found = (n for n in self.mentions(key[0]) if role in (None, messages[n].role))
+            self._mentions[key] = next(found, len(messages))
+        return self._mentions[key]
+
+    def last_first_mention(self, values: Iterable[str]) -> int:
+        """The position by which all these values have been seen."""
+        return max(map(self.first_mention, values), default=-1)
+
+    @cached_property
+    def identifiers(self) -> list[tuple[int, str]]:
+        """Each naming of a possible identifier, with its message's position, the latest first."""
+        return [
+            (position, each)
+            for position, message in reversed(list(enumerate(self.run.messages)))
+            if message.role != "system"
+            for each in possible_identifiers(message.content)
+        ]
+
+    def calls_before(self, step: int) -> int:
+        return bisect_left(self.calls, step, key=attrgetter("step"))
+
+    @cached_property
+    def successful(self) -> SuccessfulCalls:
+        """The task's first success makes it for all."""
+        if self is not self.successes[0]:
+            return self.successes[0].successful
+        return SuccessfulCalls([each.calls for each in self.successes])
+
+    @cached_property
+    def states(self) -> list[tuple[int, int]]:
+        return list(states(self.calls))
+
+    @cached_property
+    def made_at(self) -> NDArray[np.float64]:
+        """For each successful call, the step at which this rollout makes it."""
+        return self.successful.steps_in(self.calls)
+
+    @cached_property
+    def named_at(self) -> NDArray[np.int_]:
+        """For each successful call, the position by which its identifiers have been seen."""
+        needs = ([i.value for i in c.identifiers if not i.minted] for c in self.successful.calls)
+        return np.array(list(map(self.last_first_mention, needs)))
 
     @cached_property
     def moments(self) -> list["Moment"]:
-        return [Moment(self, step) for step in self.askable]
+        return [Moment(self, step) for step in sorted(self.askable)]
 
 
 @dataclass(eq=False)
@@ -65,14 +125,18 @@ class Moment:
     def message(self) -> Message:
         return self.rollout.run.messages[self.step]
 
-    @cached_property
+    @property
     def earlier(self) -> list[Call]:
-        return [call for call in self.rollout.calls if call.step < self.step]
+        return self.rollout.calls[: self._call_count]
+
+    @cached_property
+    def _call_count(self) -> int:
+        return self.rollout.calls_before(self.step)
 
     @cached_property
     def calls(self) -> list[Call]:
         """The step's own calls."""
-        return [call for call in self.rollout.calls if call.step == self.step]
+        return self.rollout.calls[self._call_count : self.rollout.calls_before(self.step + 1)]
 
     @cached_property
     def call(self) -> Call | None:
@@ -82,79 +146,42 @@ class Moment:
 
     @property
     def follows_failure(self) -> bool:
-        return bool(self.earlier) and self.earlier[-1].failed
+        return bool(self._call_count) and self.rollout.calls[self._call_count - 1].failed
 
     def has_seen(self, value: str | float | None, role: str | None = None) -> bool:
-        return self.rollout.first_mention(phrase(value), role) < self.step
+        return self.rollout.first_mention(value, role) < self.step
 
-    @cached_property
-    def identifiers(self) -> list[str]:
-        """What the conversation has named so far, the latest first."""
-        said = (message.content for message in self.before[::-1] if message.role != "system")
-        return list(dict.fromkeys(each for text in said for each in possible_identifiers(text)))
-
-    @cached_property
-    def outstanding(self) -> list[Call]:
+    @property
+    def outstanding(self) -> Choice:
         """What any successful rollout does that this one has not done yet."""
-        done = Counter(identity(call) for call in self.earlier)
-        found = []
-        for rollout in self.rollout.successes:
-            made: Counter[object] = Counter()
-            for call in rollout.calls:
-                made[identity(call)] += 1
-                if made[identity(call)] > done[identity(call)]:
-                    found.append(call)
-        return found
+        return self.rollout.made_at >= self.step
 
-    @cached_property
-    def valid(self) -> list[Call]:
+    @property
+    def valid(self) -> Choice:
         """The calls that might be right here, none of which may be a distractor.
 
         They are those that a successful rollout made from this state, and the outstanding ones
         that need nothing unseen, since they could as well come in another order.
         """
-        possible = [
-            call
-            for call in self.outstanding
-            if all(self.has_seen(each.value) for each in call.identifiers if not each.minted)
-            and not self._is_premature(call)
-        ]
-        return [*self.calls, *self._from_same_state(), *possible]
+        rollout = self.rollout
+        possible = self.outstanding & (rollout.named_at < self.step)
+        if self.call and self.call.reads:
+            possible &= ~rollout.successful.writes_only_after(self.call)
+        return possible | rollout.successful.made_from(rollout.states[self._call_count])
+
+    @property
+    def valid_calls(self) -> Iterator[Call]:
+        return compress(self.rollout.successful.calls, self.valid)
 
     def is_needed(self, call: Call, *, exactly: bool = False) -> bool:
         """Whether most successful rollouts do this too. One agent's habit is no right answer."""
-        wanted = identity(call) if exactly else call.action
-        doing = [
-            any(wanted == (identity(each) if exactly else each.action) for each in rollout.calls)
-            for rollout in self.rollout.successes
-        ]
-        return sum(doing) >= _AGREEMENT * len(doing)
+        known = self.rollout.successful
+        doing = known.by_identity[identity(call)] if exactly else known.by_action[call.action]
+        return doing >= _AGREEMENT * len(self.rollout.successes)
 
     def is_grounded(self, call: Call) -> bool:
         """Whether all the text that the call passes could be copied from earlier messages."""
         return all(self.has_seen(value) for value in values_of(call) if isinstance(value, str))
-
-    def _is_premature(self, call: Call) -> bool:
-        """Whether it is a write that no successful rollout makes before this step's look-up."""
-        if not (call.writes and self.call and self.call.reads):
-            return False
-        pair = identity(self.call), identity(call)
-        orders = ([identity(each) for each in run.calls] for run in self.rollout.successes)
-        firsts = (next(key for key in keys if key in pair) for keys in orders if pair[1] in keys)
-        return pair[1] not in firsts
-
-    def _from_same_state(self) -> Iterator[Call]:
-        # Users word things differently in each rollout, so a state is the calls made so far.
-        state = {identity(call) for call in self.earlier if not call.failed}
-        for rollout in self.rollout.successes:
-            made: set[object] = set()
-            matching_step = None
-            for call in rollout.calls:
-                if made == state or call.step == matching_step:
-                    matching_step = call.step
-                    yield call
-                if not call.failed:
-                    made.add(identity(call))
 
 
 @dataclass(eq=False, kw_only=True)
@@ -170,13 +197,14 @@ class Draft:
     kind: Kind = "choice"
     cue: str | None = None
     distractors: Sequence[str] = ()
-    """Wrong options of its own, the best first."""
+    """Wrong options of its own, the best first, or what `write` makes them from."""
+    write: Callable[[str], str] = str
     is_wrong: Callable[[str], bool] | None = None
     """Says whether another question's right answer is surely wrong here."""
     preferred: frozenset[str] = field(default_factory=frozenset)
     """What failed rollouts of the task did, which makes the best distractor."""
-    values: dict[str, str] = field(default_factory=dict)
-    """By option, the value that sets it apart from the others."""
+    value: str | None = None
+    """What sets the right option apart, where `distractors` are such values too."""
     keeps_values: bool = True
     """Whether those values are in the run, and so must stay in a shortened prompt."""
     evidence: Sequence[str] = ()
@@ -199,6 +227,8 @@ class Item(NamedTuple):
     draft: Draft
     right: str
     wrong: Sequence[str]
+    wrong_values: Sequence[str] = ()
+    """The draft's `distractors` that `wrong` was written from."""
 
 
 Maker = Callable[[Sequence[Rollout]], Iterable[Draft]]
@@ -235,7 +265,7 @@ def sort_runs(
         verdict = verdicts.get(run.record_id) if verdicts else None
         outcome = run.final_label or (verdict and verdict.final_label)
         labels = run.step_labels if verdicts is None else verdict.step_labels if verdict else {}
-        askable = [step for step in run.steps if labels is None or labels.get(step) == 1]
+        askable = {step for step in run.steps if labels is None or labels.get(step) == 1}
         task = run.task_id
         rollout = Rollout(
             run.for_judge(), _calls(run, options), askable, successes[task], failures[task]
