@@ -77,6 +77,8 @@ class Reviews:
         self.path = questions_file.with_name(f"{stem}.reviews.jsonl")
         self.latest: dict[str, Review] = {}
         self.revisions: Counter[str] = Counter()
+        self.corrections: dict[str, Correction | None] = {}
+        """A rejection only sets a correction aside, so that accepting brings it back."""
         self._stamp: tuple[int, ...] | None = None
         self._whole_bytes = 0
         self.refresh()
@@ -93,8 +95,9 @@ class Reviews:
         # A line that a crash cut short was never reported as saved.
         whole = data if _is_json(last_line) else data.removesuffix(last_line)
         reviews = list(self._parse(whole))
-        self.latest = {review.question: review for review in reviews}
-        self.revisions = Counter(review.question for review in reviews)
+        self.latest, self.revisions, self.corrections = {}, Counter(), {}
+        for review in reviews:
+            self._count(review)
         self._stamp, self._whole_bytes = stamp, len(whole)
 
     @contextmanager
@@ -116,9 +119,14 @@ class Reviews:
             os.fsync(file.fileno())
         if self._stamp is None:
             _sync_folder(self.path.parent)
+        self._count(review)
+        self._stamp, self._whole_bytes = _stamp(self.path), self._whole_bytes + len(line)
+
+    def _count(self, review: Review) -> None:
         self.latest[review.question] = review
         self.revisions[review.question] += 1
-        self._stamp, self._whole_bytes = _stamp(self.path), self._whole_bytes + len(line)
+        if review.decision != "rejected":
+            self.corrections[review.question] = review.correction
 
     def _parse(self, data: bytes) -> Iterator[Review]:
         for number, line in enumerate(data.removeprefix(BOM_UTF8).splitlines(), 1):

@@ -6,7 +6,7 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, HTMLResponse
 from fastapi.staticfiles import StaticFiles
@@ -16,9 +16,11 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp
 
 from misstep import pages
+from misstep.core import jsonio
 from misstep.core.categories import CATEGORIES
 from misstep.core.errors import MisstepError
 from misstep.labelling.editing import ForbiddenError, LockedError, StaleError
+from misstep.labelling.records import name_key
 from misstep.labelling.store import StorageError
 from misstep.review.access import IMPORT_MAP, Guards, Identity
 from misstep.review.catalogue import Loader
@@ -30,6 +32,10 @@ _STATIC = Path(__file__).parent / "static"
 # A review sends nothing anywhere, whatever tracing is set up for the agent on this machine.
 _NO_TELEMETRY: Any = dict.fromkeys(("auto_configure", "tracing", "metrics", "logs"), False)
 _STATUSES: dict[type, int] = {ForbiddenError: 403, LockedError: 423, StorageError: 503}
+_NOT_THE_OWNER = (
+    "this address now serves another review, or another person. "
+    "Start the earlier review again to go on with it, or reload to open this one"
+)
 
 
 class _Join(Struct):
@@ -37,12 +43,35 @@ class _Join(Struct):
 
 
 def build_app(
-    routes: APIRouter, identity: Identity, loader: Loader | None, *, id: str, title: str
+    routes: APIRouter,
+    identity: Identity,
+    loader: Loader | None,
+    *,
+    id: str,
+    title: str,
+    kept_in: Path,
 ) -> ASGIApp:
     """A question set has no loader. By `id` a browser tells apart reviews that share a port."""
     # Windows' registry can call a script plain text, which a browser then refuses to run.
     mimetypes.add_type("text/javascript", ".js")
-    app = FastAPI(openapi_url=None, redirect_slashes=False, telemetry=_NO_TELEMETRY)
+    place = str(kept_in.resolve())
+
+    def owner(person: str | None) -> str | None:
+        # A copy of a review has its id, so the place counts too.
+        return jsonio.digest([id, place, name_key(person)])[:16] if person else None
+
+    async def check_owner(request: Request) -> None:
+        """A page outlives its server, and a browser's cookie can pass to someone else."""
+        meant = request.headers.get("X-Misstep-Owner")
+        if meant and owner(identity.known(request)) not in (meant, None):
+            raise HTTPException(412, _NOT_THE_OWNER)
+
+    app = FastAPI(
+        openapi_url=None,
+        redirect_slashes=False,
+        telemetry=_NO_TELEMETRY,
+        dependencies=[Depends(check_owner)],
+    )
     for kind in (MisstepError, HTTPException, RequestValidationError, ClientDisconnect, Exception):
         app.add_exception_handler(kind, _explained)
 
@@ -66,6 +95,7 @@ def build_app(
                 "kind": "runs" if loader else "questions",
                 "title": title if admitted else "",
                 "person": person,
+                "owner": owner(person),
                 "name_is_fixed": identity.links is not None,
                 "judges": list(catalogue.judges) if catalogue else [],
                 "queues": (list(catalogue.orders) or ["random"]) if catalogue else [],

@@ -74,9 +74,9 @@ def question_routes(path: Path, person: Callable[[Request], str], on_skip: OnSki
 
 
 def _row(questions: SetUnderReview, id: str) -> dict[str, Any]:
-    question, review = questions.questions[id], questions.reviews.latest.get(id)
-    if review and review.correction:
-        question = review.correction.applied_to(question)
+    question = questions.questions[id]
+    if correction := questions.reviews.corrections.get(id):
+        question = correction.applied_to(question)
     answer = ", ".join(question.right_answers)[:200]
     return {"id": id, "task": question.task, "answer": answer, "state": questions.decision(id)}
 
@@ -85,4 +85,5 @@ def _review(questions: SetUnderReview, id: str) -> dict[str, Any]:
     latest = questions.reviews.latest.get(id)
     blank = {"decision": "undecided", "correction": None, "note": "", "by": None, "at": None}
     fields = {name: getattr(latest, name) for name in blank} if latest else blank
-    return {**fields, "revision": questions.reviews.revisions[id]}
+    set_aside = None if fields["correction"] else questions.reviews.corrections.get(id)
+    return {**fields, "set_aside": set_aside, "revision": questions.reviews.revisions[id]}

@@ -73,7 +73,8 @@ def open_review(plan: Plan, on_skip: OnSkip, stack: ExitStack) -> Opened:
         store.set_source(source)
     identity = Identity(Links(store, plan.people) if plan.people.names else None)
     routes = run_routes(store, loader, masker, identity.person)
-    app = build_app(routes, identity, loader, id=store.id(), title=plan.path.resolve().name)
+    title = plan.path.resolve().name
+    app = build_app(routes, identity, loader, id=store.id(), title=title, kept_in=folder)
     return Opened(app, folder, identity.links, loader)
 
 
@@ -89,7 +90,7 @@ def _open_questions(plan: Plan, on_skip: OnSkip, stack: ExitStack) -> Opened:
         store = stack.enter_context(ReviewStore.open(folder, create=True))
         identity.links = Links(store, plan.people)
     id = jsonio.digest(str(folder.resolve()))[:12]
-    app = build_app(routes, identity, None, id=id, title=folder.resolve().name)
+    app = build_app(routes, identity, None, id=id, title=folder.resolve().name, kept_in=folder)
     return Opened(app, folder, identity.links, None)
 
 

@@ -41,12 +41,12 @@ export function viewHref(view) {
   return `#${new URLSearchParams(parts)}`;
 }
 
-/** `currentKeys()` gives the actions by key. Typing in a field is left alone. */
+/** `currentKeys(event)` gives the actions by key. Typing in a field is left alone. */
 export function listenForKeys(currentKeys) {
   document.addEventListener("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
     if (event.target.closest("input, select, textarea")) return;
-    const action = currentKeys()[event.key];
+    const action = currentKeys(event)[event.key];
     if (!action) return;
     event.preventDefault();
     action(event);

@@ -17,6 +17,11 @@ export function setPerson(name) {
   headers["X-Misstep-Person"] = encodeURIComponent(name);
 }
 
+/** From now on, the server of any other review refuses this page's requests. */
+export function setOwner(owner) {
+  headers["X-Misstep-Owner"] = owner;
+}
+
 export const apiPath = (route, query = {}) => `/api/${route}?${new URLSearchParams(query)}`;
 
 export const get = (route, query) => send("GET", apiPath(route, query));

@@ -1,14 +1,14 @@
 // Shows the list, a run to label or a run to settle, as the address asks.
 
-import { byId, currentView, el } from "pages/dom.js";
+import { byId, currentView, el, viewHref } from "pages/dom.js";
 import { showHelp } from "./dialog.js";
 import { bindKeys, showProblem, startPage } from "./frame.js";
 import { homeView } from "./home-view.js";
 import { labelView } from "./label-view.js";
-import { compareVersions, labelChip } from "./labels.js";
-import { allSent } from "./outbox.js";
+import { compareVersions, labelChip, mergeSettlements } from "./labels.js";
 import { refreshProgress } from "./queue.js";
 import { settleView } from "./settle-view.js";
+import { drawn, stopWaiting, waitFor } from "./waiting.js";
 
 const KEYS = {
   Label: [
@@ -72,33 +72,25 @@ const openHelp = () =>
 
 /** @type {{address: string, element: Node, keys: object, follow: (step?: string) => void} | null} */
 let shown = null;
-let latestRequest = 0;
 
 async function show(session) {
   const { run, settle, step } = currentView();
   const isHome = run === undefined && settle === undefined;
-  const address = JSON.stringify({ run, settle });
-  if (!isHome && shown?.address === address) return shown.follow(step);
-  // Until the next view is there, a key must not reach the one that is being left.
-  shown = null;
-  latestRequest += 1;
-  const request = latestRequest;
-  byId("view").inert = true;
+  const address = viewHref({ run, settle });
+  if (!isHome && shown?.address === address) {
+    stopWaiting();
+    return shown.follow(step);
+  }
   try {
-    // What the server gives back then holds all of this person's work.
-    await allSent();
-    if (request !== latestRequest) return;
-    const view = await (isHome ? homeView(session) : run === undefined ? settleView(settle) : labelView(session, run));
-    if (request !== latestRequest) return;
-    shown = Object.assign(view, { address });
-    byId("view").inert = false;
-    byId("view").replaceChildren(view.element);
+    const load = () => (isHome ? homeView(session) : run === undefined ? settleView(session, settle) : labelView(session, run));
+    shown = Object.assign(await waitFor(load, { atOnce: isHome }), { address });
+    byId("view").replaceChildren(shown.element);
     scrollTo(0, 0);
-    view.follow(step);
+    shown.follow(step);
+    drawn();
     if (!isHome) refreshProgress();
   } catch (error) {
-    if (request !== latestRequest) return;
-    byId("view").inert = false;
+    shown = null;
     showProblem(error, () => show(session));
   }
 }
@@ -106,7 +98,8 @@ async function show(session) {
 try {
   history.scrollRestoration = "manual";
   byId("help").addEventListener("click", openHelp);
-  const session = await startPage({ compare: compareVersions });
+  const redraw = () => history.replaceState(null, "", shown.address);
+  const session = await startPage({ redraw, compare: compareVersions, merge: mergeSettlements });
   bindKeys(() => ({ "?": openHelp, ...shown?.keys }));
   addEventListener("hashchange", () => show(session));
   await show(session);

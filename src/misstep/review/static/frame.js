@@ -1,36 +1,39 @@
 // What both review pages start with: who is at work, whether it is saved, and single keys.
 
 import { byId, el, listenForKeys } from "pages/dom.js";
-import { get, setPerson } from "./api.js";
+import { get, setOwner, setPerson } from "./api.js";
 import { button, showDialog } from "./dialog.js";
-import { allSent, startOutbox } from "./outbox.js";
+import { startOutbox } from "./outbox.js";
 import { inBrowser, inTab } from "./storage.js";
+import { isTooEarly, waitFor, watchInput } from "./waiting.js";
 import "pages/theme.js";
 
 const SAVE_WORDS = { idle: "", saving: "Saving…", saved: "Saved", failing: "Not saved" };
 const NATIVE_ENTER = "a, button, summary";
 
-/** Resolves to the session, with `person` filled in. See `startOutbox` for `compare`. */
-export async function startPage({ compare } = {}) {
-  const session = await get("session");
+/** Resolves to the session, with `person` filled in. See `watchInput` for `redraw`, and `startOutbox` for the rest. */
+export async function startPage({ redraw, compare, merge }) {
+  let session = await get("session");
   if (session.name_is_fixed && !session.person) throw new Error("This review is private. Open the link that was made for you.");
   byId("title").textContent = session.title;
   document.title = `${session.title} · Misstep review`;
   if (!session.name_is_fixed) {
     // The tab's own name comes first, so that two people can share a browser.
-    session.person = await acceptedName(inTab.read("person") ?? inBrowser.read("person"));
+    session = await sessionFor(inTab.read("person") ?? inBrowser.read("person"));
     rememberName(session.person);
   }
   showPerson(session);
-  const owner = [session.id, session.person].map(encodeURIComponent).join(":");
-  startOutbox({ owner, compare, report: showSaving });
+  setOwner(session.owner);
+  const shelf = [session.id, session.person].map(encodeURIComponent).join(":");
+  startOutbox({ shelf, owner: session.owner, compare, merge, report: showSaving });
+  watchInput(redraw);
   return session;
 }
 
-/** `currentKeys()` gives the actions by key. They are off while a dialog is open. */
+/** `currentKeys()` gives the actions by key. They are off while a dialog is open, and between views. */
 export function bindKeys(currentKeys) {
-  listenForKeys(() => {
-    if (document.querySelector("dialog[open]")) return {};
+  listenForKeys((event) => {
+    if (document.querySelector("dialog[open]") || isTooEarly(event)) return {};
     return document.activeElement.closest(NATIVE_ENTER) ? { ...currentKeys(), Enter: null } : currentKeys();
   });
 }
@@ -50,15 +53,15 @@ function showSaving(state, reason) {
   document.body.style.setProperty("--top", `${byId("trouble").parentElement.offsetHeight}px`);
 }
 
-/** Asks until the server takes the name, and gives it as the server spells it. */
-async function acceptedName(name, fault) {
+/** Asks until the server takes the name, and gives the session, which spells it the server's way. */
+async function sessionFor(name, fault) {
   while (!name) name = await askName("", fault);
   setPerson(name);
   try {
-    return (await get("session")).person;
+    return await get("session");
   } catch (error) {
     if (error.status !== 400) throw error;
-    return acceptedName(null, error.message);
+    return sessionFor(null, error.message);
   }
 }
 
@@ -71,7 +74,7 @@ function showPerson({ person, name_is_fixed: isFixed }) {
   const rename = async () => {
     const name = await askName(person);
     if (!name || name === person) return;
-    await allSent();
+    await waitFor(() => {});
     rememberName(name);
     location.reload();
   };

@@ -20,9 +20,11 @@ import {
 import { allSent, Draft } from "./outbox.js";
 import { openNext, openPrevious, refreshProgress } from "./queue.js";
 import { RunView } from "./run-view.js";
+import { inBrowser } from "./storage.js";
 import { SuggestionSwitch, wantsSuggestions } from "./suggestions.js";
 
 const LOCKED = "These labels are locked, as someone else has finished this run too. Change the final ones under Compare.";
+const REOPENED = "This run is not finished while a label is missing. Give it, and the run is finished again.";
 
 export async function labelView(session, id) {
   return new LabelView(session, await get("run", { id, suggestions: Number(wantsSuggestions(session)) }));
@@ -32,6 +34,9 @@ class LabelView {
   /** The error that was marked last, while its offer stands. */
   #marked;
   #painted = [];
+  /** The run was finished until a label was cleared. The browser keeps this, so that it outlasts a reload. */
+  #isReopened;
+  #wasFinished;
 
   constructor(session, opened) {
     const { id } = opened;
@@ -49,8 +54,8 @@ class LabelView {
       t: edit(() => this.#carry((offer) => upTo(offer, this.view.at))),
       w: edit(() => this.#writeNote()),
       x: () => give(null),
-      u: edit(() => this.#afterUndo(this.draft.undo(), "Undone.", "Nothing to undo in this run.")),
-      U: edit(() => this.#afterUndo(this.draft.redo(), "Redone.", "Nothing to redo.")),
+      u: edit(() => this.#retrace(() => this.draft.undo(), "Undone.", "Nothing to undo in this run.")),
+      U: edit(() => this.#retrace(() => this.draft.redo(), "Redone.", "Nothing to redo.")),
       e: () => this.view.goTo(this.view.nextWhere((stop) => [null, -1].includes(this.#labelAt(stop)))),
       s: () => this.suggestions.toggle(),
       n: once(act(() => openNext(session, id))),
@@ -63,32 +68,52 @@ class LabelView {
       compare: button("Compare", actions.d, { key: "d" }),
       upTo: button("", actions.t, { key: "t" }),
       note: button("Note", actions.w, { key: "w" }),
-      undo: button("Undo", actions.u, { key: "u" }),
+      undo: button("Undo", actions.u, { key: "u", kind: ".repeats" }),
+      redo: button("Redo", actions.U, { key: "U", kind: ".repeats" }),
+      clear: button("Clear", actions.x, { key: "x" }),
       finish: button("", actions.Enter, { key: "Enter" }),
     };
-    const { rest, compare, note, undo, finish } = this.buttons;
-    const others = [rest, compare, note, undo, finish];
-    const tools = [this.suggestions.elements, button("Skip", actions.n, { key: "n" })];
+    const { rest, compare, note, undo, redo, clear, finish } = this.buttons;
+    const nextError = button("Next error", actions.e, { key: "e", kind: ".repeats", title: "Next error or unlabelled step" });
+    const others = [nextError, clear, note, undo, redo, compare, rest, finish];
+    const tools = [this.suggestions.elements, button("Previous run", actions.b, { key: "b" }), button("Skip", actions.n, { key: "n" })];
     const above = opened.locked && el("p.notice", {}, LOCKED);
     this.view = new RunView(opened, { mode: "run", tools, above, give, others, onMove: () => this.#paint() });
     this.controls = this.view.controls;
     this.element = this.view.element;
     this.keys = { ...this.view.keys, ...actions };
-    this.draft.onChange = () => this.#paint();
+    const key = `reopened:${session.owner}:${opened.digest}`;
+    this.#wasFinished = inBrowser.read(key);
+    this.#followFinished(key);
+    this.draft.onChange = () => {
+      this.#followFinished(key);
+      this.#paint();
+    };
+  }
+
+  #followFinished(key) {
+    this.#isReopened = this.#wasFinished && this.#unlabelled().length > 0;
+    this.#wasFinished = this.draft.now.finished || this.#isReopened;
+    if (this.#isReopened) inBrowser.write(key, true);
+    else inBrowser.remove(key);
   }
 
   follow(step) {
     this.view.follow(step, this.#unlabelled()[0] ?? this.view.stops[0]);
-    if (this.suggestions.shown?.gap) this.controls.say(this.suggestions.shown.gap);
+    this.#say(this.suggestions.shown?.gap);
+  }
+
+  #say(words) {
+    this.controls.say([words, this.#isReopened && REOPENED].filter(Boolean).join(" "));
   }
 
   /** An action may give words for the person. */
   async #act(action) {
     this.controls.say();
     try {
-      this.controls.say(await action());
+      this.#say(await action());
     } catch (error) {
-      this.controls.say(error.message);
+      this.#say(error.message);
     }
     this.#paint();
   }
@@ -99,7 +124,9 @@ class LabelView {
 
   #change(changes, stop = this.view.at) {
     this.#marked = undefined;
-    this.draft.change(edited(this.draft.now, changes), stop);
+    const next = edited(this.draft.now, changes);
+    if (this.#isReopened) next.finished = this.view.stops.every((each) => isSet(entryAt(next, each).label));
+    this.draft.change(next, stop);
   }
 
   #advance() {
@@ -163,22 +190,24 @@ class LabelView {
     this.view.goTo(at);
   }
 
-  #afterUndo(stop, done, impossible) {
+  #retrace(move, done, impossible) {
+    const { finished } = this.draft.now;
+    const stop = move();
     this.#marked = undefined;
     this.view.goTo(stop);
+    if (finished && !this.#wasFinished) return `${done} The run is no longer finished.`;
     return stop === undefined ? impossible : done;
   }
 
-  async #finish(session) {
+  #finish(session) {
     const missing = this.#unlabelled();
     if (missing.length > 0) {
       this.view.goTo(missing[0]);
       return `${stopName(missing[0])} has no label yet.`;
     }
     this.draft.change({ ...this.draft.now, finished: true }, this.view.at);
-    await allSent();
-    refreshProgress();
-    return this.draft.saved.finished && this.element.isConnected ? openNext(session, this.opened.id) : "";
+    allSent().then(refreshProgress);
+    return openNext(session, this.opened.id, () => this.draft.saved.finished);
   }
 
   #paint() {
@@ -193,6 +222,7 @@ class LabelView {
     this.#painted = sources;
     if (offer) reword(this.buttons.upTo, upToWords(offer, this.view.at));
     this.controls.show(this.view.at, this.#labelAt(this.view.at), this.opened.locked);
+    this.buttons.clear.disabled = this.opened.locked || !isSet(this.#labelAt(this.view.at));
   }
 
   #paintSteps(offer) {
@@ -228,6 +258,7 @@ class LabelView {
     buttons.rest.hidden = rest === 0;
     buttons.compare.hidden = !draft.saved.finished;
     buttons.undo.disabled = !draft.canUndo;
+    buttons.redo.disabled = !draft.canRedo;
     buttons.note.disabled = this.opened.locked;
     buttons.finish.classList.toggle("primary", this.#unlabelled().length === 0);
   }

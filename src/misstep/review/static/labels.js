@@ -68,6 +68,24 @@ export const symptomsOf = (labelling, origin) => Object.keys(labelling.steps).fi
 // A settlement's labels are bare on their way to the server, and in a choice on their way back.
 const asEntry = (value) => (typeof value === "number" ? { label: value } : value);
 
+/** The page's part of a settlement, from the server's record or from the page's own. */
+export function editableSettlement(settlement) {
+  const steps = Object.entries(settlement?.steps ?? {}).map(([step, choice]) => [step, asEntry(choice).label]);
+  return { steps: Object.fromEntries(steps), outcome: asEntry(settlement?.outcome)?.label ?? null, note: settlement?.note ?? "" };
+}
+
+/** Given a base and two later versions, the changes of both. Where they clash, the first one's stands. */
+export function mergeSettlements(...versions) {
+  const [base, first, second] = versions.map(editableSettlement);
+  const pick = (read) => read(read(first) === read(base) ? second : first);
+  const steps = Object.keys({ ...first.steps, ...second.steps }).map((step) => [step, pick(({ steps }) => steps[step])]);
+  return {
+    steps: Object.fromEntries(steps.filter(([, label]) => isSet(label))),
+    outcome: pick(({ outcome }) => outcome),
+    note: pick(({ note }) => note),
+  };
+}
+
 function wordsAt({ steps = {}, outcome, note }, stop) {
   const entry = entryAt({ steps: { [stop]: asEntry(steps[stop]) }, outcome: asEntry(outcome)?.label, note }, stop);
   return `${labelWords(stop, entry)}${entry.note && `, “${entry.note}”`}`;

@@ -9,11 +9,14 @@ const FIRST_PAUSE_MS = 250;
 const LONGEST_PAUSE_MS = 3000;
 // The run has other text by now, or is locked, so trying again cannot help.
 const OUT_OF_DATE = [410, 423];
+// No fault of the write's. With 412, another review's server has taken the address for now.
+const PASSING = [401, 408, 412, 429];
 
 /**
  * The unsent work, one write for each document. A write's first version may have arrived unanswered,
  * so that one is only ever repeated as it was. Later changes replace each other behind it.
- * @type {{key: string, path: string, revision: number, versions: object[], listener?: Listener}[]}
+ * A write that can be merged has a `base`: what its `revision` held.
+ * @type {{key: string, path: string, revision: number, base?: object, versions: object[], listener?: Listener}[]}
  */
 const pending = [];
 let settings, delivery, lastWasSaved;
@@ -22,28 +25,31 @@ let settings, delivery, lastWasSaved;
  * @typedef {object} Listener
  * @property {(document: object) => void} [saved] The server has this on disk.
  * @property {(document: object | undefined) => void} [dropped] The person gave the change up.
+ * @property {(state: object, document: object, base: object) => void} [merged] It now builds on someone else's.
  */
 
 /**
  * Sends whatever an earlier page left unsent.
  * @param {object} options
- * @param {string} options.owner Keeps one person's work on one review apart from the rest.
+ * @param {string} options.shelf Keeps one person's work on one review apart from the rest.
+ * @param {string} options.owner Tells a review from its copies too, which share a shelf.
  * @param {(state: "idle" | "saving" | "saved" | "failing", words?: string) => void} options.report
- * @param {(mine: object, saved: object) => Node} [options.compare] Shows a conflict.
+ * @param {(mine: object, saved: object) => Node} options.compare Shows a conflict.
+ * @param {(base: object, winner: object, other: object) => object} [options.merge] Joins two versions' changes.
  */
 export function startOutbox(options) {
   settings = options;
-  const left = inBrowser.keys(`unsent:${options.owner}:`).sort().map(inBrowser.read);
-  pending.push(...left.filter((write) => write?.versions?.length));
+  const left = inBrowser.keys(`unsent:${options.shelf}:`).sort().map(inBrowser.read);
+  pending.push(...left.filter((write) => write?.versions?.length && (write.owner ?? options.owner) === options.owner));
   addEventListener("beforeunload", (event) => pending.length > 0 && event.preventDefault());
   if (pending.length > 0) delivery = deliverAll();
 }
 
 /** PUTs the whole of a document, adding `revision` and `request`. @param {Listener} listener */
-export function save(path, revision, body, listener) {
+export function save(path, { revision, base }, body, listener) {
   let write = pending.findLast((other) => other.path === path);
   if (!write) {
-    write = { key: `unsent:${settings.owner}:${Date.now()}:${randomId()}`, path, revision, versions: [] };
+    write = { key: `unsent:${settings.shelf}:${Date.now()}:${randomId()}`, path, revision, base, versions: [] };
     pending.push(write);
   }
   write.versions.splice(1, 1, { ...body, request: randomId() });
@@ -58,8 +64,8 @@ export const allSent = () => delivery ?? Promise.resolve();
 // crypto.randomUUID is missing on plain HTTP away from loopback.
 const randomId = () => Array.from(crypto.getRandomValues(new Uint32Array(4)), (part) => part.toString(36)).join("-");
 
-function keep({ key, path, revision, versions }) {
-  if (versions.length > 0) inBrowser.write(key, { key, path, revision, versions });
+function keep({ key, path, revision, base, versions }) {
+  if (versions.length > 0) inBrowser.write(key, { key, owner: settings.owner, path, revision, base, versions });
   else inBrowser.remove(key);
 }
 
@@ -86,26 +92,42 @@ async function deliver(write) {
     saved = await send("PUT", write.path, { ...write.versions[0], revision: write.revision });
   } catch (error) {
     if (error.status === 409 && error.body.current) return resolveConflict(write, error.body.current);
-    const isRefusal = error.status >= 400 && error.status < 500 && ![401, 408, 429].includes(error.status);
+    const isRefusal = error.status >= 400 && error.status < 500 && !PASSING.includes(error.status);
     return isRefusal ? resolveRefusal(write, error) : error.message;
   }
   lastWasSaved = true;
-  write.versions.shift();
+  const sent = write.versions.shift();
+  write.base &&= sent;
   write.revision = saved.revision;
   write.listener?.saved?.(saved);
 }
 
+const isSame = (one, other) => JSON.stringify(one) === JSON.stringify(other);
+
 const subjectOf = ({ path }) => el("b", {}, new URL(path, location).searchParams.get("id"));
 
 async function resolveConflict(write, current) {
-  const content = [
-    el("p", {}, subjectOf(write), " was saved from somewhere else, such as another tab. Nothing has been overwritten."),
-    settings.compare?.(write.versions.at(-1), current),
-  ];
-  const answer = await choose("Two versions", content, { saved: "Keep the saved version", mine: "Replace it with this tab's" });
-  if (answer === "saved") return drop(write, current);
+  const { base } = write;
+  const latest = write.versions.at(-1);
+  // Merged both ways round, the two differ only where both people changed the same thing.
+  const versions = base
+    ? { mine: settings.merge(base, latest, current), saved: settings.merge(base, current, latest) }
+    : { mine: latest, saved: current };
+  const answer = isSame(versions.mine, versions.saved) ? "mine" : await askWhich(write, versions);
+  if (answer === "saved" && !base) return drop(write, current);
   write.revision = current.revision;
-  write.versions = [{ ...write.versions.at(-1), request: randomId() }];
+  write.versions = [{ ...latest, ...versions[answer], request: randomId() }];
+  write.base &&= current;
+  if (base) write.listener?.merged?.(versions[answer], current, base);
+}
+
+function askWhich(write, { mine, saved }) {
+  const rest = write.base && " Whichever you choose, the other changes from both sides are kept.";
+  const content = [
+    el("p", {}, subjectOf(write), " was saved from somewhere else, such as another tab. Nothing has been overwritten.", rest),
+    settings.compare(mine, saved),
+  ];
+  return choose("Two versions", content, { saved: "Keep the saved version", mine: "Replace it with this tab's" });
 }
 
 async function resolveRefusal(write, error) {
@@ -130,17 +152,19 @@ export class Draft {
   #path;
   #digest;
   #editable;
+  #isShared;
   #past = [];
   #future = [];
 
   /** Called whenever `now` or `saved` changes. */
   onChange = () => {};
 
-  /** `editable(document)` picks out what the page sends, also from null. */
-  constructor(route, { id, digest }, document, editable) {
+  /** `editable(document)` picks out what the page sends, also from null. A shared document's changes are merged with other people's. */
+  constructor(route, { id, digest }, document, editable, { isShared = false } = {}) {
     this.#path = apiPath(route, { id });
     this.#digest = digest;
     this.#editable = editable;
+    this.#isShared = isShared;
     this.#received(document);
     this.now = this.saved;
   }
@@ -149,9 +173,13 @@ export class Draft {
     return this.#past.length > 0;
   }
 
+  get canRedo() {
+    return this.#future.length > 0;
+  }
+
   /** `stop` is where undoing the change takes the person back to. */
   change(state, stop) {
-    if (JSON.stringify(state) === JSON.stringify(this.now)) return;
+    if (isSame(state, this.now)) return;
     this.#past.push({ state: this.now, stop });
     this.#future = [];
     this.#send(state);
@@ -178,10 +206,16 @@ export class Draft {
     this.now = state;
     save(
       this.#path,
-      this.document?.revision ?? 0,
+      { revision: this.document?.revision ?? 0, base: this.#isShared ? this.saved : undefined },
       { ...state, digest: this.#digest },
       {
         saved: (document) => this.#received(document),
+        merged: (merged, document, base) => {
+          // Undo takes back only this person's changes.
+          for (const each of [...this.#past, ...this.#future]) each.state = settings.merge(base, document, each.state);
+          this.now = merged;
+          this.#received(document);
+        },
         dropped: (document = this.document) => {
           // Undoing past this point would overwrite the version that was just chosen.
           this.#past = [];

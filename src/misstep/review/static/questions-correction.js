@@ -3,7 +3,7 @@
 import { el } from "pages/dom.js";
 import { button, onEnter, showDialog } from "./dialog.js";
 
-export const currentVersion = ({ question, review }) => review.correction ?? question;
+export const currentVersion = ({ question, review }) => review.correction ?? review.set_aside ?? question;
 
 export const isRight = ({ answer }, place) => [answer].flat().includes(place);
 

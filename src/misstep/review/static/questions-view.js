@@ -71,8 +71,8 @@ function toolbar({ item, list, view, lastAction }, actions) {
     button("Undo", actions.undo, { key: "u", disabled: !actions.canUndo() }),
     select("state", "Any state", states, STATES),
     select("task", "All tasks", list.tasks),
-    button("Previous", actions.previous, { key: "k", disabled: !item?.previous }),
-    button("Next", actions.next, { key: "j", disabled: !item?.next }),
+    button("Previous", actions.previous, { key: "k", kind: ".repeats", disabled: !item?.previous }),
+    button("Next", actions.next, { key: "j", kind: ".repeats", disabled: !item?.next }),
   );
 }
 
@@ -97,7 +97,7 @@ function questionColumns(loaded, actions) {
     version.options?.length
       ? options(version, distinguishing, question.kind !== "citation" && actions.choose)
       : completion(question, version),
-    review.correction && original(question, version),
+    version !== question && original(question, version),
     el("div.decision", {}, stateTag(review.decision), review.by && el("span.hint", {}, `${review.by}, ${moment(review.at)}`)),
     review.note ? el("p.note.text", {}, review.note) : null,
     el(

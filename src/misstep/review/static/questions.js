@@ -4,9 +4,10 @@ import { byId, currentView, el, viewHref } from "pages/dom.js";
 import { apiPath, get } from "./api.js";
 import { askForNote, showHelp } from "./dialog.js";
 import { bindKeys, showProblem, startPage } from "./frame.js";
-import { allSent, save } from "./outbox.js";
+import { save } from "./outbox.js";
 import { askForCorrection, currentVersion, decisionFor } from "./questions-correction.js";
 import { compareDecisions, drawPage, ROWS, STATES, unfoldContext } from "./questions-view.js";
+import { drawn, waitFor } from "./waiting.js";
 
 const KEYS = {
   Decide: [
@@ -32,81 +33,83 @@ const GUIDE = {
   Reject: "if it cannot be answered from the context, has several good answers, or gives its answer away.",
 };
 
-/** Null between questions, so that no key decides one that has not been seen. */
 let shown = null;
-let latestRequest = 0;
 let lastAction = "";
+/** Each has the `review` to go back to, and the `revision` that this tab made, so that no later one is undone unasked. */
 const undoable = [];
-// An undo starts from this tab's own last save, so it cannot overwrite a later one unasked.
-const ownRevisions = new Map();
 
-const filters = () =>
-  Object.fromEntries(Object.entries(currentView()).filter(([name, value]) => value && ["state", "task"].includes(name)));
+const filters = (view = currentView()) =>
+  Object.fromEntries(Object.entries(view).filter(([name, value]) => value && ["state", "task"].includes(name)));
 
-async function firstMatching(query) {
-  return (await get("questions", { ...filters(), ...query, limit: 1 })).questions[0]?.id;
-}
+const firstMatching = async (query) => (await get("questions", { ...query, limit: 1 })).questions[0]?.id;
 
-async function load() {
-  await allSent();
-  const view = filters();
-  const id = currentView().question || (!view.state && (await firstMatching({ state: "undecided" }))) || (await firstMatching());
+async function load(wanted) {
+  const view = filters(wanted);
+  const id = wanted.question || (!view.state && (await firstMatching({ ...view, state: "undecided" }))) || (await firstMatching(view));
   const item = id ? await get("question", { ...view, id }) : null;
   const offset = Math.max(0, (item?.before ?? 0) - 2);
   return { view, item, offset, list: await get("questions", { ...view, offset, limit: ROWS }) };
 }
 
-async function show() {
-  latestRequest += 1;
-  const request = latestRequest;
-  shown = null;
+function draw() {
+  history.replaceState(null, "", viewHref({ question: shown.item?.id, ...shown.view }));
+  drawPage({ ...shown, lastAction }, actions);
+  drawn();
+}
+
+/** `where()` is asked once all work is saved, and gives the parts of the address to change, if any. */
+async function show(where, options) {
   try {
-    const loaded = await load();
-    if (request !== latestRequest) return;
-    history.replaceState(null, "", viewHref({ question: loaded.item?.id, ...loaded.view }));
-    drawPage({ ...loaded, lastAction }, actions);
+    const loaded = await waitFor(async () => load({ ...currentView(), ...(await where?.()) }), options);
+    const address = viewHref({ question: loaded.item?.id, ...loaded.view });
+    if (where && address !== location.hash) history.pushState(null, "", address);
     shown = loaded;
+    draw();
   } catch (error) {
-    if (request === latestRequest) showProblem(error, show);
+    shown = null;
+    showProblem(error, () => show(where));
   }
 }
 
-function go(view) {
-  const address = viewHref({ question: null, ...filters(), ...view });
-  if (address !== location.hash) history.pushState(null, "", address);
-  return show();
-}
+const go = (view) => show(() => ({ question: null, ...view }), { atOnce: true });
 
-/** Resolves, once the server has answered, to whether the decision is on disk. */
-async function store(id, revision, { decision, correction, note }) {
-  let isSaved = false;
+/** The question on show follows the change, since the person may come back to it before it is saved. */
+function store({ id, review: before }, { decision, correction, note }, onSaved) {
+  const become = (review) => shown?.item?.id === id && Object.assign(shown.item, { review });
+  const answered = (review = before) => become(review) && !byId("view").inert && draw();
   const saved = (review) => {
-    ownRevisions.set(id, review.revision);
-    isSaved = true;
+    onSaved(review);
+    answered(review);
   };
-  shown = null;
-  save(apiPath("question", { id }), revision, { decision, correction, note }, { saved });
-  await allSent();
-  return isSaved;
+  lastAction = "";
+  become({ ...before, decision, correction, note, set_aside: decision === "rejected" ? (before.correction ?? before.set_aside) : null });
+  save(apiPath("question", { id }), before, { decision, correction, note }, { saved, dropped: answered });
 }
 
-async function decide({ id, review, next }, change, { stay = false } = {}) {
-  const request = latestRequest;
-  const isSaved = await store(id, review.revision, { ...review, ...change });
-  if (isSaved) undoable.push({ id, review });
-  lastAction = isSaved ? `Last: ${change.decision ?? "note kept"}` : "";
-  // The reviewer may have followed a link meanwhile.
-  if (request !== latestRequest) return;
-  if (stay || !isSaved) return show();
-  const undecided = next ? null : await firstMatching({ state: "undecided" }).catch(() => null);
-  return go({ question: next ?? undecided ?? id });
+function decide(item, change, { stay = false } = {}) {
+  const { id, review, next } = item;
+  let movesOn = false;
+  store(item, { ...review, ...change }, ({ revision }) => {
+    undoable.push({ id, review, revision });
+    lastAction = `Last: ${change.decision ?? "note kept"}`;
+    movesOn = !stay;
+  });
+  show(async () => ({ question: (movesOn && (next ?? (await firstMatching({ ...filters(), state: "undecided" })))) || id }));
 }
 
-async function undo() {
+function undo() {
   if (!shown || undoable.length === 0) return;
-  const { id, review } = undoable.pop();
-  lastAction = (await store(id, ownRevisions.get(id), review)) ? "Undone" : "";
-  return go({ question: id });
+  const { id, review, revision } = undoable.pop();
+  const earlier = undoable.findLast((each) => each.id === id && each.revision === review.revision);
+  const undone = (saved) => {
+    lastAction = "Undone";
+    if (earlier) earlier.revision = saved.revision;
+  };
+  const target = { id, review: { ...review, revision } };
+  // A rejection sets aside whichever correction stands before it.
+  if (review.set_aside) store(target, { ...review, decision: "corrected", correction: review.set_aside }, undone);
+  store(target, review, undone);
+  show(() => ({ question: id }));
 }
 
 const onQuestion =
@@ -174,13 +177,13 @@ const keys = {
 };
 
 try {
-  await startPage({ compare: compareDecisions });
+  await startPage({ redraw: draw, compare: compareDecisions });
   byId("help").addEventListener("click", help);
   // A held key would decide question after question.
   addEventListener("keydown", (event) => event.repeat && /^[ar1-9]$/.test(event.key) && event.stopPropagation(), true);
   bindKeys(() => keys);
-  addEventListener("hashchange", show);
-  await show();
+  addEventListener("hashchange", () => show());
+  await show(null, { atOnce: true });
 } catch (error) {
   showProblem(error);
 }

@@ -2,8 +2,8 @@
 
 import { byId, counted, el, formatNumber, viewHref } from "pages/dom.js";
 import { get, send } from "./api.js";
-import { allSent } from "./outbox.js";
 import { inTab } from "./storage.js";
+import { waitFor } from "./waiting.js";
 
 export const QUEUES = {
   random: ["Random", "The same order for everyone. Only these runs give a fair estimate of accuracy."],
@@ -17,28 +17,36 @@ export const chosenQueue = ({ queues }) => (queues.includes(inTab.read("queue"))
 
 export const chooseQueue = (queue) => inTab.write("queue", queue);
 
-/** Gives words for the person where there is nowhere to go. */
-export async function openNext(session, after) {
-  await allSent();
-  const { id } = await send("POST", "/api/next", { queue: chosenQueue(session), after });
-  if (id === null || id === after) return `No ${after === undefined ? "" : "other "}run is left in this queue.`;
-  if (after !== undefined) visited.push(after);
-  location.assign(viewHref({ run: id }));
+/** A new `location` would be followed only a moment later, and a key could get in between. */
+function open(view, signal) {
+  signal?.throwIfAborted();
+  history.pushState(null, "", viewHref(view));
+  dispatchEvent(new Event("hashchange"));
 }
+
+/** Gives words for the person where there is nowhere to go. `mayLeave()` is asked once all work is saved. */
+export const openNext = (session, after, mayLeave = () => true) =>
+  waitFor(async (signal) => {
+    if (!mayLeave()) return "";
+    const { id } = await send("POST", "/api/next", { queue: chosenQueue(session), after });
+    if (id === null || id === after) return `No ${after === undefined ? "" : "other "}run is left in this queue.`;
+    if (after !== undefined) visited.push(after);
+    open({ run: id }, signal);
+  });
 
 export function openPrevious(id) {
   while (visited.at(-1) === id) visited.pop();
   if (visited.length === 0) return "No run came before this one.";
-  location.assign(viewHref({ run: visited.pop() }));
+  open({ run: visited.at(-1) });
 }
 
-export async function openNextDispute(after) {
-  await allSent();
-  const { runs } = await get("runs", { state: "disputed", limit: 200 });
-  const next = runs[runs.findIndex(({ id }) => id === after) + 1] ?? runs[0];
-  if (!next || next.id === after) return `No ${after === undefined ? "" : "other "}run of yours is in dispute.`;
-  location.assign(viewHref({ settle: next.id }));
-}
+export const openNextDispute = (after) =>
+  waitFor(async (signal) => {
+    const { runs } = await get("runs", { state: "disputed", limit: 200 });
+    const next = runs[runs.findIndex(({ id }) => id === after) + 1] ?? runs[0];
+    if (!next || next.id === after) return `No ${after === undefined ? "" : "other "}run of yours is in dispute.`;
+    open({ settle: next.id }, signal);
+  });
 
 export const percent = (share) => (typeof share === "number" ? `${Math.round(100 * share)}%` : "–");
 

@@ -6,6 +6,7 @@ import { MARKS, stepStrip } from "pages/steps.js";
 import { transcriptView } from "pages/transcript.js";
 import { button, once, reword } from "./dialog.js";
 import { LABELS, labelWords, OUTCOME, stopName } from "./labels.js";
+import { DOUBLE_PRESS_MS } from "./waiting.js";
 
 // Browsers rate-limit changes of address, and a held key would reach the limit.
 const ADDRESS_PAUSE_MS = 100;
@@ -209,11 +210,22 @@ class Controls {
   /** @param {{give: (label: number) => void, move: (distance: number) => void, others: Node[]}} options */
   constructor({ give, move, others }) {
     this.#labels = LABELS.map(({ label, mark, keys }) => button("", () => give(label), { key: keys[0], kind: `.give.${mark}` }));
-    const arrow = (sign, words, distance) => button(sign, () => move(distance), { kind: ".arrow", "aria-label": words, title: words });
+    const arrow = (sign, words, distance) =>
+      button(sign, () => move(distance), { kind: ".arrow.repeats", "aria-label": words, title: words });
     const labels = el("div.controls-labels", {}, arrow("↑", "Previous step", -1), arrow("↓", "Next step", 1), this.#place, this.#labels);
     const controls = el("div.controls-row", {}, labels, el("div.controls-others", {}, others));
     this.element = el("section.controls", { "aria-label": "Labelling controls" }, this.#offer, this.#line, controls);
+    this.element.addEventListener("click", (event) => this.#restAfter(event), true);
     this.keys = Object.fromEntries(LABELS.flatMap(({ label, keys }) => keys.map((key) => [key, once(() => give(label))])));
+  }
+
+  /** A press brings another step, or another button, under the finger. So the controls rest for a moment. */
+  #restAfter(event) {
+    const { element } = this;
+    if (element.ariaDisabled) return event.stopPropagation();
+    if (!event.target.closest("button:not(.repeats)")) return;
+    element.ariaDisabled = "true";
+    setTimeout(() => (element.ariaDisabled = null), DOUBLE_PRESS_MS);
   }
 
   show(stop, given, disabled = false) {

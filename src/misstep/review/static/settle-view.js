@@ -2,33 +2,29 @@
 
 import { counted, el } from "pages/dom.js";
 import { get } from "./api.js";
-import { askForNote, button, once } from "./dialog.js";
-import { differencesTable, entryAt, isSet, labelChip, labelWords, markOf, OUTCOME, stopName } from "./labels.js";
+import { askForNote, button, choose, once } from "./dialog.js";
+import { differencesTable, editableSettlement, entryAt, isSet, labelChip, labelWords, markOf, OUTCOME, stopName } from "./labels.js";
 import { allSent, Draft } from "./outbox.js";
 import { openNextDispute, refreshProgress } from "./queue.js";
 import { RunView } from "./run-view.js";
 
-export async function settleView(id) {
+export async function settleView({ person }, id) {
   const [opened, { labellings, settlement }] = await Promise.all([get("run", { id, suggestions: 0 }), get("settlement", { id })]);
   return new SettleView(
     opened,
     labellings.filter(({ by }) => by !== "model"),
     settlement,
+    person,
   );
-}
-
-function editableSettlement(saved) {
-  const steps = Object.entries(saved?.steps ?? {}).map(([step, { label }]) => [step, label]);
-  return { steps: Object.fromEntries(steps), outcome: saved?.outcome?.label ?? null, note: saved?.note ?? "" };
 }
 
 const valueAt = (settlement, stop) => (stop === OUTCOME ? settlement?.outcome : settlement?.steps[stop]) ?? null;
 
 class SettleView {
-  constructor(opened, labellings, settlement) {
+  constructor(opened, labellings, settlement, person) {
     const { id } = opened;
-    this.labellings = labellings;
-    this.draft = new Draft("settlement", opened, settlement, editableSettlement);
+    Object.assign(this, { labellings, person, firstSeen: editableSettlement(settlement) });
+    this.draft = new Draft("settlement", opened, settlement, editableSettlement, { isShared: true });
     const next = () =>
       openNextDispute(id)
         .catch((error) => error.message)
@@ -42,9 +38,12 @@ class SettleView {
       n: once(next),
       Enter: once(() => (this.#open().length > 0 ? this.view.goTo(this.#open()[0]) : next())),
     };
-    this.undo = button("Undo", actions.u, { key: "u" });
+    this.undo = button("Undo", actions.u, { key: "u", kind: ".repeats" });
+    this.redo = button("Redo", actions.U, { key: "U", kind: ".repeats" });
+    this.clear = button("Clear", actions.x, { key: "x" });
     this.next = button("Next dispute", actions.Enter, { key: "Enter" });
-    const others = [button("Next difference", actions.e, { key: "e" }), button("Note", actions.w, { key: "w" }), this.undo, this.next];
+    const nextDifference = button("Next difference", actions.e, { key: "e", kind: ".repeats" });
+    const others = [nextDifference, this.clear, button("Note", actions.w, { key: "w" }), this.undo, this.redo, this.next];
     const give = (label) => this.#choose(label);
     this.summary = el("section.card.differences", { "aria-label": "Differences", tabindex: 0 });
     const tools = [button("Skip", actions.n, { key: "n" })];
@@ -68,8 +67,19 @@ class SettleView {
 
   #open = () => this.differences.filter((stop) => !isSet(valueAt(this.draft.now, stop)));
 
-  #choose(label) {
+  /** Someone else's choice that came in with a merge may have appeared only an instant ago. */
+  #newChoiceAt(stop) {
+    const choice = valueAt(this.draft.document, stop);
+    return choice?.settled_by !== this.person && choice?.label !== valueAt(this.firstSeen, stop) ? choice : null;
+  }
+
+  async #choose(label) {
     const { at } = this.view;
+    const theirs = this.#newChoiceAt(at);
+    if (theirs && theirs.label !== label) {
+      const news = el("p", {}, `${stopName(at)}: ${theirs.settled_by} has just chosen `, labelChip(at, theirs));
+      if ((await choose("Two versions", news, { saved: "Keep the saved version", mine: "Replace it with this tab's" })) === "saved") return;
+    }
     const { now } = this.draft;
     const steps = Object.fromEntries(Object.entries({ ...now.steps, [at]: label }).filter(([, chosen]) => isSet(chosen)));
     this.draft.change(at === OUTCOME ? { ...now, outcome: label } : { ...now, steps }, at);
@@ -144,6 +154,8 @@ class SettleView {
     if (open > 0) this.controls.say(`Choose the final label. ${counted(open, "difference")} still open.`);
     else this.controls.say(this.differences.length === 0 ? "Nothing to settle." : saved ? "Settled." : "Saving the last choice…");
     this.undo.disabled = !this.draft.canUndo;
+    this.redo.disabled = !this.draft.canRedo;
+    this.clear.disabled = !isSet(valueAt(this.draft.now, this.view.at));
     this.next.disabled = open > 0;
     this.next.classList.toggle("primary", open === 0);
   }

@@ -43,7 +43,10 @@ export class SuggestionSwitch {
     if (!this.elements) return this.onChange("No judge has graded these runs.");
     try {
       // Labels that were given blind must arrive before the server hears that suggestions were seen.
-      if (!this.shown) await allSent();
+      if (!this.shown) {
+        this.onChange("Suggestions follow once your labels are saved.");
+        await allSent();
+      }
       this.#show(this.shown ? null : ((await get("run", { id: this.opened.id, suggestions: 1 })).suggestions ?? {}));
     } catch (error) {
       return this.onChange(error.message);
