@@ -112,3 +112,42 @@ def test_the_benchmarks_own_records_come_back(data, tmp_path):
         back, first = parse_run(line), parse_run(original)
         assert (run_digest(back), back.tools) == (run_digest(first), first.tools)
         assert back.reference == first.reference
+
+
+@pytest.mark.parametrize("graded", [True, False])
+def test_labels_on_an_earlier_reading_are_exported_with_it_and_pass_to_no_other(tmp_path, graded):
+    def read_as(text):
+        runs = [run(id, text) for id in "abc"]
+        if graded:
+            return grade(folder, runs)
+        write_jsonl(folder / "logs.jsonl", [each.to_dict() for each in runs])
+        with ReviewStore.open(folder, create=True) as store:
+            return store.set_source(Source(folder))
+
+    def texts(*flags):
+        lines = parse_jsonl(output("labels", "export", folder, *flags))
+        return {line["messages"][0]["content"]: line["step_labels"]["1"] for line in lines}
+
+    folder = tmp_path / "work"
+    folder.mkdir()
+    read_as("Go on.")
+    done, begun = labelling("ann", [-1, 1, 1]), labelling("ann", [0], finished=False)
+    review(folder, {"a": [done], "b": [done], "c": [begun]})
+    read_as("New.")
+    assert texts() == texts("--labeller", "ann") == {"Go on. a": -1, "Go on. b": -1}
+    with ReviewStore.open(folder, create=True) as store:
+        store.add(run("b", "New."), labelling("ann", [1, 1, 1]))
+    assert texts() == {"Go on. a": -1, "New. b": 1}
+    assert texts("--outdated") == {"Go on. a": -1, "Go on. b": -1}
+    assert texts("--outdated", "--labeller", "ann") == texts("--outdated") | {"Go on. c": 0}
+
+    told = cli("labels", "export", folder, "--labels-only", "--out", "alone.jsonl").stderr
+    assert "as they were labelled: 1" in told
+    assert "only --outdated writes: 1" in told
+    write_jsonl("loose.jsonl", [{"record_id": id, "step_labels": {"1": 1}} for id in "ab"])
+    for labels in (folder, "alone.jsonl"):
+        card = as_json("score", "loose.jsonl", "--labels", labels)
+        assert card["judges"][0]["overall"]["runs"] == 1
+    output("labels", "export", folder, "--out", "whole.jsonl")
+    card = as_json("score", grade("again", misstep.read("whole.jsonl")), "--labels", "whole.jsonl")
+    assert card["judges"][0]["overall"]["runs"] == 2

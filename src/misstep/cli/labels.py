@@ -28,14 +28,17 @@ def export(
         str | None, Option(metavar="NAME", help="This labeller's own labels, not the final ones.")
     ] = None,
     random_only: flags.RandomOnly = None,
+    outdated: Annotated[
+        bool, Option("--outdated", help="Only labels on messages that have changed since.")
+    ] = False,
 ) -> None:
     """Write a review's labels in AgentProcessBench's form."""
     from misstep.labelling.exchange import exported, labels_of
 
-    truth = labels_of(folder, labeller)
+    truth = labels_of(folder, labeller, outdated=outdated)
     if random_only:
         truth.keep_random()
-    for note in truth.left_out():
+    for note in (*truth.left_out(), *truth.remarks):
         tell(f"note: {note}")
     records = (exported(run, labels_only=labels_only) for run in truth.runs.values())
     lines = (jsonio.dumps(record) + b"\n" for record in records)

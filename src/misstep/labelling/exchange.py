@@ -5,15 +5,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from misstep.core.errors import MisstepError
 from misstep.core.trajectory import Trajectory
-from misstep.labelling.consensus import with_first_labels
+from misstep.labelling.consensus import with_final_labels, with_first_labels
 from misstep.labelling.numbering import check_numbering
 from misstep.labelling.records import (
     LABELLED_BY,
     PROVENANCE,
     Labelling,
     Maker,
+    Reviewed,
     StepLabel,
     StepProvenance,
     clean_name,
@@ -24,8 +27,8 @@ from misstep.labelling.records import (
     run_digest,
 )
 from misstep.labelling.sources import Source
-from misstep.labelling.store import ReviewStore, is_review_folder
-from misstep.labelling.truth import Truth, read_truth, review_folder
+from misstep.labelling.store import ReviewStore, Work, is_review_folder
+from misstep.labelling.truth import Truth, review_folder
 from misstep.readers.labels import read_labels
 from misstep.readers.scan import OnSkip, Skipped
 
@@ -33,26 +36,53 @@ from misstep.readers.scan import OnSkip, Skipped
 _FROM_META = ("total_index", "data_source", LABELLED_BY, "updated_at", PROVENANCE)
 _FROM_REFERENCE = ("question", "task_description", "ground_truth")
 _RUN_FIELDS = ("source", "messages", "tools", "reference", "meta")
+_NONE_OUTDATED = "--outdated takes only runs whose messages have changed since they were labelled."
 
 
-def labels_of(path: Path, labeller: str | None) -> Truth:
-    """The final labels, or else one labeller's own."""
+def labels_of(path: Path, labeller: str | None, *, outdated: bool = False) -> Truth:
+    """The final labels, or else one labeller's own, each with the text that it was given on.
+
+    An id comes once, with the latest of its texts that has labels. With `outdated`, every text
+    comes that the input no longer has, under its digest.
+    """
     folder = review_folder(path)
     if folder is None:
         raise MisstepError(f"{path} holds no review: make one with `misstep review`")
-    if labeller is None:
-        return read_truth([folder])
-    truth, names, wanted = Truth(), set[str](), name_key(clean_name(labeller))
     with ReviewStore.open(folder) as store:
-        for run, labellings, _ in store.reviewed():
-            names.update(each.labeller for each in labellings)
-            for own in (each for each in labellings if name_key(each.labeller) == wanted):
-                truth.counts.left_out_unfinished += not own.finished
-                if own.finished:
-                    truth.runs[run.record_id] = with_first_labels(run, own)
-    if not truth.runs:
+        works = [] if outdated else [(work, False) for work in store.reviewed()]
+        works += [(work, True) for work in store.reviewed(outdated=True)][::-1]
+    truth, taken, superseded = Truth(), set[str](), 0
+    for work, is_old in works:
+        if labeller is None:
+            run = with_final_labels(work)
+        elif own := Work(work.labellings, None).of(clean_name(labeller)):
+            # Work on an old text can never be finished, so this is its only way out.
+            own = replace(own, finished=own.finished or outdated)
+            work = Reviewed(work.run, [own], None)
+            run = with_first_labels(work.run, own) if own.finished else None
+        else:
+            continue
+        key = run_digest(work.run) if outdated else work.run.record_id
+        if run is None:
+            truth.counts.left_out_unfinished += 1
+        elif key in taken:
+            superseded += 1
+        else:
+            taken.add(key)
+            run.meta[PROVENANCE]["outdated"] = is_old
+            truth.add(key, run, work)
+    if labeller is not None and not truth.runs:
+        names = {each.labeller for work, _ in works for each in work.labellings}
         known = ", ".join(sorted(names)) or "nobody"
         raise MisstepError(f"{labeller} has finished no run in {folder}; its labellers: {known}")
+    truth.require_some(_NONE_OUTDATED if outdated else "Finish some in `misstep review`.")
+    remarks = {
+        "Runs whose input now has other messages, written as they were labelled": sum(
+            run.meta[PROVENANCE]["outdated"] for run in truth.runs.values()
+        ),
+        "Labels on a run's earlier messages that only --outdated writes": superseded,
+    }
+    truth.remarks += (f"{what}: {count:,}." for what, count in remarks.items() if count)
     return truth
 
 

@@ -93,6 +93,8 @@ class Provenance(Struct, kw_only=True):
     format: int
     digest: str
     """Of the run's id and messages, so that labels alone still know which text they are about."""
+    outdated: bool = False
+    """The review's input has other messages under this id by now."""
     labellers: list[str]
     sampled: Sampling
     suggested: bool

@@ -30,10 +30,13 @@ class Source(NamedTuple):
     path: Path
     format: str | None = None
 
-    def runs(self, on_skip: OnSkip | None = None) -> Iterator[tuple[Trajectory, Verdict | None]]:
+    def runs(
+        self, on_skip: OnSkip | None = None, wanted: Container[str] | None = None
+    ) -> Iterator[tuple[Trajectory, Verdict | None]]:
         if is_run_folder(self.path):
-            return graded_runs(self.path)
-        return ((run, None) for run in Reading([self.path], self.format, on_skip))
+            return graded_runs(self.path, wanted)
+        runs = Reading([self.path], self.format, on_skip)
+        return ((run, None) for run in runs if wanted is None or run.record_id in wanted)
 
     def packed(self, on_skip: OnSkip) -> Iterator[Packed]:
         if is_run_folder(self.path):

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -27,7 +28,7 @@ from misstep.labelling.records import (
     name_key,
     run_digest,
 )
-from misstep.labelling.sources import Source, graded_runs
+from misstep.labelling.sources import Source
 from misstep.readers.predictions import name_and_path
 
 T = TypeVar("T")
@@ -193,9 +194,9 @@ class ReviewStore:
 
         With `outdated`, the others: those whose id has since come back with other messages.
         """
-        graded = self._graded_digests()
+        latest = self._input_digests
         for digest, id, flag in self._rows("SELECT digest, id, outdated FROM runs ORDER BY rowid"):
-            if outdated == (graded[id] != digest if id in graded else bool(flag)):
+            if outdated == (latest[id] != digest if id in latest else bool(flag)):
                 yield Reviewed(self.run(digest), *self.work(digest))
 
     def add(self, run: Trajectory, labelling: Labelling) -> None:
@@ -314,13 +315,16 @@ class ReviewStore:
     def set_token_hash(self, person: str, token_hash: str) -> None:
         self._rows("REPLACE INTO links VALUES (?, ?)", name_key(person), token_hash)
 
-    def _graded_digests(self) -> dict[bytes, str]:
-        """A run folder may have been graded on other input since the server last saw it."""
-        source = self.source()
-        if not (source and is_run_folder(source.path)):
-            return {}
+    @cached_property
+    def _input_digests(self) -> dict[bytes, str]:
+        """Since the server last saw the input, it may have changed, or be read another way."""
         ids = {id.decode("utf-8", "surrogatepass") for (id,) in self._rows("SELECT id FROM runs")}
-        return {_id(run.record_id): run_digest(run) for run, _ in graded_runs(source.path, ids)}
+        source, digests = self.source(), {}
+        # Labels must stay within reach when their input is gone or unreadable.
+        with suppress(MisstepError, OSError):
+            for run, _ in source.runs(wanted=ids) if source else ():
+                digests[_id(run.record_id)] = run_digest(run)
+        return digests
 
 
 def _uri(path: Path, write: bool) -> str:

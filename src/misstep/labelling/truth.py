@@ -14,7 +14,7 @@ from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Verdict
 from misstep.grading.settings import is_run_folder
 from misstep.labelling.consensus import first_error_in_dispute, with_final_labels
-from misstep.labelling.records import labelled_by, labelled_digest, provenance, run_digest
+from misstep.labelling.records import Reviewed, labelled_by, labelled_digest, provenance, run_digest
 from misstep.labelling.sources import graded_runs
 from misstep.labelling.store import ReviewStore, is_review_folder
 from misstep.readers.files import StrPath
@@ -48,6 +48,17 @@ class Truth:
     """By `record_id`."""
     counts: ReviewCounts = field(default_factory=ReviewCounts)
     remarks: list[str] = field(default_factory=list)
+
+    def add(self, key: str, run: Trajectory, work: Reviewed, need: Need = "first_error") -> None:
+        """Take a run with its final labels, unless what is needed of them is in dispute."""
+        _count_disputes(run, self.counts)
+        has_error = -1 in (run.step_labels or {}).values()
+        matters = need == "first_error" or (need == "any_error" and not has_error)
+        # Dropping only the step would make the run look clean, or wrong later.
+        if matters and first_error_in_dispute(work):
+            self.counts.left_out_disputed += 1
+        else:
+            self.runs[key] = run
 
     def review_counts(self) -> ReviewCounts | None:
         """None if no label came from a review."""
@@ -152,14 +163,7 @@ def _add_reviews(folders: Sequence[Path], truth: Truth, on_skip: OnSkip | None, 
                     cause = f"{run.record_id!r} is labelled in {other} too, which is used"
                     on_skip(Skipped(str(folder), cause))
             else:
-                _count_disputes(run, truth.counts)
-                truth.runs[run.record_id] = run
-                has_error = -1 in (run.step_labels or {}).values()
-                matters = need == "first_error" or (need == "any_error" and not has_error)
-                # Dropping only the step would make the run look clean, or wrong later.
-                if matters and first_error_in_dispute(work):
-                    del truth.runs[run.record_id]
-                    truth.counts.left_out_disputed += 1
+                truth.add(run.record_id, run, work, need)
 
 
 def _count_disputes(run: Trajectory, counts: ReviewCounts) -> None:
@@ -190,8 +194,7 @@ def drop_changed(truth: Truth, judges: Sequence[Recorded]) -> None:
         changed.update(
             id
             for id in digests.keys() - judged.keys()
-            if provenance(truth.runs[id])
-            and _has_other_steps(judge.verdicts.get(id), truth.runs[id])
+            if _seems_changed(judge.verdicts.get(id), truth.runs[id])
         )
     reviewed = {id for id in changed if provenance(truth.runs[id])}
     truth.runs = {id: run for id, run in truth.runs.items() if id not in reviewed}
@@ -205,5 +208,8 @@ def drop_changed(truth: Truth, judges: Sequence[Recorded]) -> None:
         truth.require_some("Grade the very runs that were labelled, or label the new ones.")
 
 
-def _has_other_steps(verdict: Verdict | None, run: Trajectory) -> bool:
-    return bool(verdict and run.messages and verdict.step_labels.keys() - set(run.steps))
+def _seems_changed(verdict: Verdict | None, run: Trajectory) -> bool:
+    """For a verdict that does not say which text it is about."""
+    if not (verdict and (found := provenance(run))):
+        return False
+    return found.outdated or bool(run.messages and verdict.step_labels.keys() - set(run.steps))

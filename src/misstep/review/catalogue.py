@@ -207,8 +207,16 @@ class Loader:
             catalogue.add(id, body, dict(self._verdicts_on(id, own)))
         catalogue.shuffle(self._store.seed())
         digests = {id: catalogue.entry(id).digest for id in catalogue.stored}
+        before = set(self._store.current_digests())
         self._store.mark_current(digests)
-        for digest in self._store.current_digests():
+        current = self._store.current_digests()
+        if changed := before.difference(current):
+            _log.warning(
+                "labelled runs that now have other messages, and so start unlabelled: %d. "
+                "`misstep labels export` gives their labels, with the messages that were labelled",
+                len(changed),
+            )
+        for digest in current:
             if digest not in catalogue.by_digest:
                 run = self._store.run(digest)
                 verdicts = dict(self._verdicts_on(run.record_id, None))
