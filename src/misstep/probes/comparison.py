@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from misstep.core import jsonio
 from misstep.core.errors import MisstepError
+from misstep.core.files import RUN_STORE
 from misstep.evaluation.comparison import (
     COMPARISON_FORMAT,
     REGRESSIONS,
@@ -29,7 +30,7 @@ from misstep.pages.wording import count
 from misstep.probes.asking import ANSWERS_FORMAT, Answer
 from misstep.probes.folder import ANSWERS_FILE, asked_digests, stored_results
 from misstep.probes.results import RESULTS_FILE, Results
-from misstep.readers.files import RUN_STORE, unfinished_run
+from misstep.readers.files import unfinished_run
 from misstep.readers.predictions import name_and_path
 
 _TITLES = {"score": "Score", "right_probability": "Right option's probability"}

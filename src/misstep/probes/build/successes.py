@@ -62,7 +62,7 @@ class SuccessfulCalls:
         """The writes that no rollout makes before this read."""
         places = self._first_places
         in_time = np.isfinite(places) & (places <= places[:, [self._codes[identity(read)]]])
-        return self._writes & ~in_time.any(axis=0)[self._identities]
+        return np.asarray(self._writes & ~in_time.any(axis=0)[self._identities])
 
     def labels(self, chosen: Choice) -> set[str]:
         return set(self._names[np.flatnonzero(np.bincount(self._labels[chosen]))])
