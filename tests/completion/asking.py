@@ -35,9 +35,14 @@ def _ask(completer, call, texts):
             return error
 
     async def main():
+        calls = [asyncio.create_task(one(text)) for text in texts]
         try:
-            return await asyncio.gather(*map(one, texts))
+            return await asyncio.gather(*calls)
         finally:
+            # One that went on would open a connection after the completer is closed.
+            for each in calls:
+                each.cancel()
+            await asyncio.gather(*calls, return_exceptions=True)
             await completer.close()
 
     return asyncio.run(main())
