@@ -59,7 +59,8 @@ def test_code_is_a_call_once_the_trace_shows_that_it_ran(code, sign):
         ({"history": [{"speaker": "user", "says": "Hi"}]}, "Hello", "input .* speaker, says"),
         ({"messages": ["role='user' content='Hi'", "role='tool'"]}, "Hello", "Python objects"),
         ("user: Hi\nassistant: None\ntool: 3", "Hello", "flattened"),
-        ("Hi", {"reply": {"toolInvocations": [{"tool": "look"}]}}, "output .* toolInvocations"),
+        ("Hi", {"reply": {"toolInvocations": [{"tool": "look"}]}}, "fields: reply"),
+        ("Hi", {"text": "", "do": {"fn": "look", "args": {}}, "finish_reason": "x"}, "text, do"),
         ("Hi", "ModelResponse(id='1', choices=[Choices(index=0)])", "Python objects"),
     ],
 )

@@ -43,6 +43,17 @@ def numbered_runs(labels):
     ]
 
 
+def test_a_step_shows_its_session_state_and_a_result_that_it_is_a_guess(page, tmp_path):
+    calls = [{"name": "look", "arguments": {"order": order}} for order in (7, 8)]
+    step = say("") | {"tool_calls": calls, "session_state": '{"customer": "C-42"}'}
+    run = parse_run({"id": "r", "messages": [user("?"), step, {"role": "tool", "content": "Here"}]})
+    open_in_memory(page, tmp_path, [(run, Verdict(step_labels={1: 1}))])
+    page.locator(".run-link").click()
+    page.get_by_text("New in the session's state").click()
+    expect(page.locator(".transcript")).to_contain_text("C-42")
+    expect(page.get_by_text("Paired by guess")).to_have_count(1)
+
+
 def test_a_step_says_where_the_log_has_it_and_a_run_who_started_it(page, tmp_path):
     messages = [user("Look it up."), say("Found.") | {"source": "span 7f3a"}]
     run = parse_run({"record_id": "searcher", "parent_id": "lead", "messages": messages})

@@ -139,6 +139,8 @@ def _unwrapped(value: Any, wrappers: tuple[str, ...]) -> Any:
             if name in ("message", "output") and isinstance(inner, str) and len(value) > 1:
                 continue  # One field of a structured answer.
             return inner[:1] if name in _ALTERNATIVES and isinstance(inner, list) else inner
+    if holds_call(value):
+        return value
     # What a completion model gives in place of a message.
     is_generation = "finish_reason" in value or type_of(value).startswith("Generation")
     return value.get("text", value) if is_generation or "generation_info" in value else value
