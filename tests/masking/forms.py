@@ -185,7 +185,7 @@ password = var.db_password
 DB_PASS=$(cat /run/secrets/db) API_KEY=${API_KEY} TOKEN=$TOKEN
 DB_PASS=↵DB_HOST=db1.test
 API_KEY=<your-api-key> TOKEN=your-token-here KEY=xxxxxxxxxxxxxxxx
-password: ********
+password: ********↵password="yourpassword"
 PASSWORD_FILE=/run/secrets/db1 PWD=/home/me2 OLDPWD=/tmp
 password_min_length = 12↵token_url = "https://a.test/oauth2/token"
 secretName: tls-cert-2024↵secretKeyRef:↵  key: password

@@ -3,6 +3,8 @@
 import json
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from misstep.masking import Masker
 from misstep.readers import parse_run
@@ -47,6 +49,15 @@ def test_json_stays_valid_and_keeps_its_layout(secret):
         return depths(json.dumps({"password": password, "token": token, "n": 1}, indent=1))
 
     assert [MASK.sub("*", masked(text)) for text in login(secret, noise(32))] == [*login("*", "*")]
+
+
+_SCRAPS = ["password", "token", "curl -u a", "hunter22", "12345", *"=:, '\"\\\n([é"]
+_TEXTS = st.lists(st.sampled_from(_SCRAPS), max_size=6).map("".join)
+
+
+@given(st.dictionaries(_TEXTS, _TEXTS | st.lists(_TEXTS, max_size=2), max_size=3))
+def test_scraps_of_syntax_never_join_two_strings_of_json(value):
+    assert len(json.loads(masked(json.dumps(value)), object_pairs_hook=list)) == len(value)
 
 
 def test_the_masks_of_the_release_stay(tmp_path):
