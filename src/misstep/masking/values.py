@@ -36,7 +36,8 @@ _BARE = re.compile(
 _PLACEHOLDER = re.compile(
     r"\$[{(].*|\$[A-Z_0-9]+(?:\W.*)?|\$[A-Za-z_][A-Za-z_:>.-]*\d?|[#%@]?[{<\[(].*[}>\])]|[{<\[(]+\w*"
     r"|%\w+%|%(?:\(\w+\))?[sdrv]|__\w+__|@\w+@|.*(?:\[secret:|\$\{|\{\{|\{\w*\}|\.\.\.|\*\*\*|…).*"
-    r"|(?i:.*xxxx.*|your[a-z]+|(?:.*[ _-])?(?:your|placeholder|redacted|here|insert|replace)(?:[ _-].*)?)"
+    r"|(?i:.*xxxx.*|your[a-z]+"
+    r"|(?:.*[ _-])?(?:your|placeholder|redacted|here|insert|replace)(?:[ _-].*)?)"
 )
 # An address, a file, the next flag, a variable's name, a port: at most where the secret is kept.
 _ELSEWHERE = re.compile(
