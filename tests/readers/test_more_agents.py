@@ -51,19 +51,47 @@ def test_bedrock_blocks_tools_and_the_logged_reply():
         assert [tool.function.parameters for tool in run.tools] == [{"type": "object"}]
 
 
-def test_cursor_has_calls_with_no_results_which_is_no_fault():
+def test_cursors_transcripts_have_calls_with_no_results():
     def reads(path):
-        use = {"type": "tool_use", "name": "Read", "input": {"path": path, "order_id": path[:7]}}
+        use = {"type": "tool_use", "name": "Read", "input": {"path": path}}
         return {"role": "assistant", "message": {"content": [use]}}
 
     (run,) = read(
         {"role": "user", "message": {"content": "<user_query>\nRead index.md\n</user_query>"}},
         {"role": "assistant", "message": {"content": [{"type": "tool_use", "name": "LS"}]}},
-        reads("AB12345.txt"),
+        reads("index.md"),
         {"type": "turn_ended", "status": "error", "error": "Aborted"},
     )
     assert said(run)[::3] == [("user", "Read index.md"), ("system", "[The turn failed: Aborted]")]
     assert outcomes(run) == [("LS", None, False), ("Read", None, False)]
+
+
+def test_cursors_stream_joins_pieces_and_parallel_calls_into_one_step():
+    def event(type, **fields):
+        return {"type": type, "session_id": "s"} | fields
+
+    def tool(subtype, name, **fields):
+        given = {f"{name}ToolCall": {"args": {}} | fields}
+        return event("tool_call", subtype=subtype, call_id=name, tool_call=given)
+
+    (run,) = read(
+        event("system", subtype="init", apiKeySource="login"),
+        event("user", message=user("Go")),
+        event("thinking", subtype="delta", text="Hm."),
+        *(event("assistant", message=say(piece), timestamp_ms=1) for piece in ("Look", "ing")),
+        event("assistant", message=say("Looking"), timestamp_ms=2, model_call_id="m"),
+        *(tool("started", name) for name in ("read", "shell")),
+        tool("completed", "shell", result={"failure": {"exitCode": 1}}),
+        tool("completed", "read", result={"success": "text"}),
+        event("assistant", message=say("Done")),
+        event("result", subtype="success", result="Done"),
+    )
+    assert (run.record_id, steps(run), run.messages[1].reasoning) == (
+        "s",
+        ["Looking", "Done"],
+        "Hm.",
+    )
+    assert outcomes(run) == [("read", "text", False), ("shell", '{"failure":{"exitCode":1}}', True)]
 
 
 def test_opencode_counts_only_the_models_own_steps():

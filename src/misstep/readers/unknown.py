@@ -21,6 +21,7 @@ _SPEECH = {"text", "content", "message", "msg", "reply", "response", "answer", "
 _SPEECH |= {"speech", "said", "says"}
 _PAYLOADS = {"value", "body", "data", "payload", "items", "parts", "blocks", "contents"}
 _NAMES = {"name", "tool", "function", "fn", "action", "method", "op"}
+_CALL_FIELDS = {("tool",), ("tool", "name"), ("function", "name"), ("command",)}
 _ARGUMENTS = {"arguments", "args", "kwargs", "params", "parameters", "input", "inputs"}
 _BOOKKEEPING = {
     *("id", "ids", "uuid", "type", "kind", "role", "name", "source", "index", "status", "state"),
@@ -48,8 +49,16 @@ def shape_of(value: object) -> str:
 
 def check_part(part: Json, what: str = "a part") -> None:
     """For something unknown in a place where dialogue stands. Only an empty one is harmless."""
-    if any(_has_text(value) for _, value in _unread(part)) or _is_call(part):
+    filled = part.get("name") or any(_has_text(value) for _, value in _unread(part))
+    if filled or not _kind_words(part).isdisjoint({"tool", *_CALLS}):
         raise unreadable(what, part)
+
+
+def check_object(content: Json, *, by_agent: bool) -> None:
+    """For content that is an object: a structured request or answer, unless it has parts."""
+    has_parts = any(objects(content.get(key)) for key in ("parts", "blocks", "content"))
+    if holds_call(content) or (by_agent and (has_parts or _kind_words(content))):
+        raise unreadable("content", content)
 
 
 def check_event(event: Json, place: str) -> None:
@@ -75,6 +84,14 @@ def check_empty(raw: Json, what: str, read: Collection[str] = ()) -> None:
             raise unreadable(f"`{key:.60}` in {what}", raw)
 
 
+def check_silent(raw: Json, read: Collection[str]) -> None:
+    """The same for a whole message. Beside an empty `content`, one word is taken for a label."""
+    check_empty(raw, "a message", read)
+    for key, value in _unread(raw, read):
+        if isinstance(value, str) and (" " in value.strip() or (value and "content" not in raw)):
+            raise unreadable(f"`{key:.60}` in a message", raw)
+
+
 def check_no_calls(raw: Json, read: Collection[str]) -> None:
     """For a message in which a reader found no call and no result."""
     rest = {key: value for key, value in raw.items() if key not in read and not _is_aside(key)}
@@ -83,7 +100,8 @@ def check_no_calls(raw: Json, read: Collection[str]) -> None:
         is_listed = (
             by_agent and not _is_bookkeeping(key) and any(map(_has_calls_form, objects(value)))
         )
-        if is_listed or _names_a_call(key, value) or holds_call(value):
+        is_named = by_agent and _words(key) in _CALL_FIELDS and _has_text(value)
+        if is_listed or is_named or _names_a_call(key, value) or holds_call(value):
             raise unreadable(f"`{key!s:.60}` in a message", raw)
     if by_agent and _is_call(rest):
         raise unreadable("the call in a message", raw)
@@ -134,7 +152,11 @@ def _names_a_call(key: object, value: object) -> bool:
 def _is_payload(key: str, value: object) -> bool:
     last = _last_word(key)
     known = any(last in words for words in (_CALLS, _RESULTS, _SPEECH, _PAYLOADS, _ARGUMENTS))
-    return known and (_has_text(value) or bool(fields(value)))
+    return known and (_has_text(value) or bool(fields(value)) or _is_result(key, value))
+
+
+def _is_result(key: str, value: object) -> bool:
+    return _words(key) in (("result",), ("results",), ("output",)) and value not in ("", [], {})
 
 
 def _unread(raw: Json, read: Collection[str] = ()) -> Iterator[tuple[str, object]]:

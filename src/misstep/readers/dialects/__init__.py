@@ -20,13 +20,13 @@ from misstep.readers.dialects import (
 )
 from misstep.readers.pairing import flag_guesses
 from misstep.readers.shapes import Json, as_list, as_object, as_text
-from misstep.readers.unknown import check_empty, check_no_calls, check_no_results
+from misstep.readers.unknown import check_empty, check_no_calls, check_no_results, check_silent
 
 # Each has `recognises(raw)` and `parse(raw)`. What none recognises is read as OpenAI chat.
 _DIALECTS = (pydantic_ai, langchain, vercel, genai, bedrock, anthropic, gemini, commands)
 
 # Any other field of a message is unread, or repeats what these hold.
-_READ = ("content", "tool_calls", "reasoning", "reasoning_content", "thinking_blocks", "artifact")
+_READ = ("content", "tool_calls", "thinking_blocks", "artifact", *openai.REASONING_FIELDS)
 
 Tags = Literal["detect", "all", "executed"]
 """Which calls written as text to read: by the run's own signs, all, or those that ran."""
@@ -98,9 +98,8 @@ def _parse_each(raw: object) -> tuple[list[Message], list[int]]:
             if messages[index].tool_calls and not has_results:
                 check_no_results(items[position])
             elif _answers_no_call(messages[index : index + 2]):
-                check_empty(
-                    items[position], "a step that a tool answers", read=_said_in(items[position])
-                )
+                raw = langchain.fields_of(items[position])
+                check_empty(raw, "a step that a tool answers", _said_in(raw))
     except RecordError as error:
         raise RecordError(f"message {position}: {error}") from None
     return messages, positions
@@ -112,18 +111,18 @@ def _answers_no_call(pair: list[Message]) -> bool:
 
 
 def _said_in(raw: Json) -> tuple[str, ...]:
-    """The fields that a dialect reads. Only some have `parts`, or wrap a message in `data`."""
-    wrappers = ("kwargs", "data") if langchain.is_typed(raw) else ()
-    return (*_READ, *wrappers, *(() if raw.get("content") else ("parts",)))
+    """The fields that a dialect reads. Those with `parts` have no `content`."""
+    return _READ if raw.get("content") else (*_READ, "parts")
 
 
 def _check_unread(raw: Json, messages: list[Message]) -> None:
     if any(message.tool_calls for message in messages):
         return
+    raw = langchain.fields_of(raw) if langchain.is_typed(raw) else raw
     if not any(message.role == "tool" for message in messages):
         check_no_calls(raw, _said_in(raw))
     if messages and not any(message.content for message in messages):
-        check_empty(raw, "a message", _said_in(raw))
+        check_silent(raw, _said_in(raw))
 
 
 def _lift_text_calls(messages: list[Message], tags: Tags) -> list[Message]:

@@ -4,7 +4,7 @@ from misstep.core.trajectory import Message
 from misstep.readers.dialects import openai
 from misstep.readers.dialects.content import content_text
 from misstep.readers.shapes import Json, as_id, type_of
-from misstep.readers.unknown import check_empty
+from misstep.readers.unknown import check_empty, unreadable
 
 
 def _is_call(block: object) -> bool:
@@ -27,6 +27,8 @@ def parse(raw: Json) -> list[Message]:
     rest = [block for block in blocks if not _is_call(block) and not _is_result(block)]
     message = openai.parse(raw | {"content": rest})
     if message.role != "assistant":
+        if call := next(filter(_is_call, blocks), None):
+            raise unreadable(f"a call by the {message.role}", call)
         return [*results, message] if message.content else results
     # Some proxies write a call twice, as a block and under `tool_calls`.
     listed = {call.id for call in message.tool_calls}

@@ -1,7 +1,7 @@
 """Message content, which may be a string, null, or a list of parts."""
 
 from misstep.readers.shapes import Json, as_text, listed, objects, type_of
-from misstep.readers.unknown import check_part, holds_call, unreadable
+from misstep.readers.unknown import check_object, check_part, holds_call, unreadable
 
 _TEXT_PARTS = {"text", "input_text", "output_text", "refusal"}
 _THINKING_PARTS = {"thinking", "reasoning", "redacted_thinking"}
@@ -38,16 +38,26 @@ def content_text(content: object) -> str:
     return "\n".join(filter(None, texts))
 
 
-def said_text(content: object) -> str:
+def said_text(content: object, *, by_agent: bool = True) -> str:
     """The same for what an agent or a user said, in which an unknown part could be a call."""
     if isinstance(content, list):
-        for part in objects(content):
-            if not _is_known(part):
-                check_part(part)
-    # An object is a structured request or answer.
-    elif isinstance(content, dict) and not _is_known(content) and holds_call(content):
-        raise unreadable("content", content)
+        return content_text(list(filter(_says_something, content)))
+    if isinstance(content, dict) and not _is_known(content):
+        check_object(content, by_agent=by_agent)
     return content_text(content)
+
+
+def _says_something(part: object) -> bool:
+    if isinstance(part, list) and objects(part):
+        raise unreadable("a list within a list of parts", objects(part)[0])
+    if not isinstance(part, dict):
+        return True
+    if not _is_known(part):
+        check_part(part)
+        return False
+    if len(part) > 2 and type_of(part) in _TEXT_PARTS and holds_call(part):
+        raise unreadable("a part", part)
+    return True
 
 
 def _is_known(part: Json) -> bool:

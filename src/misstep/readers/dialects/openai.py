@@ -22,7 +22,7 @@ _ROLES: dict[str, Role] = {
 }
 
 
-_REASONING = ("reasoning", "reasoning_content", "thinking", "tool_plan")
+REASONING_FIELDS = ("reasoning", "reasoning_content", "thinking", "tool_plan")
 
 
 class _Call(Struct, forbid_unknown_fields=True, gc=False):
@@ -71,7 +71,11 @@ def parse_role(raw: Json) -> Role:
 def parse(raw: Json) -> Message:
     role = parse_role(raw)
     content = raw.get("content")
-    text = said_text(content) if role in ("assistant", "user") else content_text(content)
+    text = (
+        content_text(content)
+        if role in ("system", "tool")
+        else said_text(content, by_agent=role != "user")
+    )
     message = Message(role, text, name=as_text(raw.get("name")) or None)
     if role == "assistant":
         calls = as_list(raw.get("tool_calls"), "`tool_calls`")
@@ -79,7 +83,9 @@ def parse(raw: Json) -> Message:
             calls = [raw["function_call"]]
         message.tool_calls = [parse_call(as_object(call, "a tool call")) for call in calls]
         message.content = message.content or as_text(raw.get("refusal"))
-        reasoning = next(filter(None, map(raw.get, _REASONING)), None) or thinking_text(content)
+        reasoning = next(filter(None, map(raw.get, REASONING_FIELDS)), None) or thinking_text(
+            content
+        )
         message.reasoning = as_text(reasoning) or None
     elif role == "tool":
         message.tool_call_id = as_id(raw.get("tool_call_id")) or None

@@ -298,7 +298,7 @@ def _parts_text(parts: object) -> str:
 
 def _as_version_1(step: Json) -> Json:
     for part in objects(step.get("content")):
-        if part.keys().isdisjoint(("text", "data", "source", "reasoning")):
+        if part.keys().isdisjoint(("text", "data", "source", "reasoning", "action_id")):
             check_part(part)
     actions = objects(step.get("actions"))
     # The other types are the harness's doing, not calls that the model made.

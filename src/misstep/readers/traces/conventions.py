@@ -163,7 +163,8 @@ def _tools(attributes: Json) -> Any:
 
 def _openinference(message: Json) -> Json:
     parts = [
-        {
+        part
+        | {
             "type": part.get("message_content.type") or "text",
             "text": part.get("message_content.text"),
             "url": part.get("message_content.image.image.url"),

@@ -18,7 +18,7 @@ from misstep.readers.dialects.content import content_text
 from misstep.readers.shapes import Json, as_id, as_text, role_of, type_of
 from misstep.readers.traces.span import Span, decoded, fields, first_of
 from misstep.readers.traces.unread import check_prompt, check_reply
-from misstep.readers.unknown import holds_call
+from misstep.readers.unknown import holds_call, seems_dialogue
 
 _HISTORY = ("messages", "contents", "input", "prompt", "prompts", "body", "kwargs")
 _REPLY = ("choices", "candidates", "generations", "message", "output", "messages", "completion")
@@ -121,8 +121,14 @@ def _messages(
         return [said]
     if check:
         check(value)
-    is_data = isinstance(value, list) and not any(map(type_of, value)) and not holds_call(value)
-    return [said | {"content": as_text(value)} if is_data else said]
+    return [said | {"content": content_text(value)} if _is_data(value) else said]
+
+
+def _is_data(value: object) -> bool:
+    """Whether it is a structured request or answer, which must not be taken for unknown parts."""
+    if isinstance(value, list):
+        return not any(map(type_of, value)) and not holds_call(value)
+    return not seems_dialogue(fields(value))
 
 
 def _unwrapped(value: Any, wrappers: tuple[str, ...]) -> Any:
