@@ -23,6 +23,8 @@ _PAYLOADS = {"value", "body", "data", "payload", "items", "parts", "blocks", "co
 _NAMES = {"name", "tool", "function", "fn", "action", "method", "op"}
 _CALL_FIELDS = {("tool",), ("tool", "name"), ("function", "name"), ("command",)}
 _ARGUMENTS = {"arguments", "args", "kwargs", "params", "parameters", "input", "inputs"}
+_EXCHANGES = {*_CALLS, *_RESULTS, "request", "requests", "response", "responses"}
+_CALL_WORDS = {*_EXCHANGES, *_NAMES, *_ARGUMENTS}
 _BOOKKEEPING = {
     *("id", "ids", "uuid", "type", "kind", "role", "name", "source", "index", "status", "state"),
     *("time", "timestamp", "at", "ms", "created", "date", "model", "provider", "version", "phase"),
@@ -94,7 +96,9 @@ def check_silent(raw: Json, read: Collection[str]) -> None:
 
 def check_no_calls(raw: Json, read: Collection[str]) -> None:
     """For a message in which a reader found no call and no result."""
-    rest = {key: value for key, value in raw.items() if key not in read and not _is_aside(key)}
+    rest = {key: raw[key] for key in raw if key not in read and _may_be_of_a_call(key, raw[key])}
+    if not rest:
+        return
     by_agent = role_of(raw) not in ("user", "system", "developer")
     for key, value in rest.items():
         is_listed = (
@@ -107,6 +111,13 @@ def check_no_calls(raw: Json, read: Collection[str]) -> None:
         raise unreadable("the call in a message", raw)
 
 
+def _may_be_of_a_call(key: str, value: object) -> bool:
+    """Most fields are ids, numbers or counts of tokens, and are passed over quickly."""
+    if isinstance(value, str):
+        return _last_word(key) in _CALL_WORDS and not _is_aside(key)
+    return isinstance(value, dict | list) and key != "usage" and not _is_aside(key)
+
+
 def check_no_results(raw: Json) -> None:
     """For a step in a run with no result, since some logs keep results beside their calls."""
     for holder in (raw, *objects(raw.get("tool_calls")), *objects(raw.get("content"))):
@@ -117,10 +128,14 @@ def check_no_results(raw: Json) -> None:
 
 def holds_call(value: object) -> bool:
     """Whether a tool call or a tool's result seems to be anywhere within."""
-    return any(
-        _is_call(each) or any(_names_a_call(key, inner) for key, inner in _unread(each))
-        for each in _objects_in(value)
-    )
+    for each in _objects_in(value):
+        if keys := [
+            key for key in each if _last_word(key) in _CALL_WORDS and each[key] is not None
+        ]:
+            named = (key for key in keys if not _is_bookkeeping(key))
+            if _is_call(each) or any(_names_a_call(key, each[key]) for key in named):
+                return True
+    return False
 
 
 def _is_call(value: Json) -> bool:
@@ -144,7 +159,7 @@ def _names_a_call(key: object, value: object) -> bool:
     words = _words(key)
     last = _last_word(key)
     of_a_tool = not {"tool", "function"}.isdisjoint(words[:-1])
-    if of_a_tool and last in {*_RESULTS, *_CALLS, "response", "responses", "request", "requests"}:
+    if of_a_tool and last in _EXCHANGES:
         return _has_text(value)
     return last in _CALLS and bool(fields(value) or objects(value)) and _has_text(value)
 
@@ -165,10 +180,12 @@ def _unread(raw: Json, read: Collection[str] = ()) -> Iterator[tuple[str, object
             yield str(key), value
 
 
+@lru_cache(maxsize=4096)
 def _is_bookkeeping(key: object) -> bool:
     return _last_word(key) in _BOOKKEEPING or "extra" in _words(key) or _is_aside(key)
 
 
+@lru_cache(maxsize=4096)
 def _is_aside(key: object) -> bool:
     return not _ASIDE.isdisjoint(_words(key))
 
@@ -179,7 +196,11 @@ def _objects_in(value: object) -> Iterator[Json]:
         each = waiting.pop()
         if isinstance(each, dict):
             yield each
-            waiting += (inner for _, inner in _unread(each))
+            waiting += [
+                inner
+                for key, inner in each.items()
+                if isinstance(inner, dict | list) and not _is_bookkeeping(key)
+            ]
         elif isinstance(each, list):
             waiting += each
 
@@ -194,6 +215,7 @@ def _kind_words(value: Json) -> set[str]:
     return {word for key in _KIND_FIELDS for word in _words(as_text(value.get(key)))}
 
 
+@lru_cache(maxsize=4096)
 def _last_word(key: object) -> str:
     return words[-1] if (words := _words(key)) else ""
 

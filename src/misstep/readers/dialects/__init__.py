@@ -97,7 +97,7 @@ def _parse_each(raw: object) -> tuple[list[Message], list[int]]:
         for index, position in enumerate(positions):
             if messages[index].tool_calls and not has_results:
                 check_no_results(items[position])
-            elif _answers_no_call(messages[index : index + 2]):
+            elif not messages[index].tool_calls and _is_answered(messages[index : index + 2]):
                 raw = langchain.fields_of(items[position])
                 check_empty(raw, "a step that a tool answers", _said_in(raw))
     except RecordError as error:
@@ -105,9 +105,10 @@ def _parse_each(raw: object) -> tuple[list[Message], list[int]]:
     return messages, positions
 
 
-def _answers_no_call(pair: list[Message]) -> bool:
-    is_answered = [message.role for message in pair] == ["assistant", "tool"]
-    return is_answered and not pair[0].tool_calls and "<tool_call>" not in pair[0].content
+def _is_answered(pair: list[Message]) -> bool:
+    """Whether a result follows a step, and no call written as text accounts for it."""
+    is_answered = pair[0].role == "assistant" and pair[-1].role == "tool"
+    return is_answered and "<tool_call>" not in pair[0].content
 
 
 def _said_in(raw: Json) -> tuple[str, ...]:

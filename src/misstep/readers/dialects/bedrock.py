@@ -16,7 +16,9 @@ def _kind(block: object) -> str:
 
 
 def recognises(raw: Json) -> bool:
-    kinds = set(map(_kind, objects(raw.get("content")))) - {""}
+    if not isinstance(blocks := raw.get("content"), list):
+        return False
+    kinds = set(map(_kind, blocks)) - {""}
     # A tool may return a list of its own that looks like blocks.
     return "toolResult" in kinds if role_of(raw) in ("tool", "function") else bool(kinds)
 
