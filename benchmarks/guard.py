@@ -38,7 +38,9 @@ TRIES = 1500
 class Planted(NamedTuple):
     pairs: int
     blocked: int
+    warned: int
     twins_blocked: int
+    twins_warned: int
 
 
 def in_writes(kind: str, hosts: Sequence[Run], words: Wordings) -> Iterator[Twins]:
@@ -53,14 +55,18 @@ def in_writes(kind: str, hosts: Sequence[Run], words: Wordings) -> Iterator[Twin
 def planted(kind: str, sources: Sequence[Sequence[Run]], words: Wordings, each: int) -> Planted:
     guard = misstep.Guard()
 
-    def blocks(run: Run, step: int) -> bool:
-        return guard.check(run["messages"][: step + 1], tools=run["tools"]).action == "block"
+    def action(run: Run, step: int) -> str:
+        return guard.check(run["messages"][: step + 1], tools=run["tools"]).action
 
     pairs = [one for hosts in sources for one in islice(in_writes(kind, hosts, words), each)]
+    faults = [action(pair.faulty, max(pair.labels)) for pair in pairs]
+    twins = [{action(pair.clean, step) for step in pair.sound} for pair in pairs]
     return Planted(
         len(pairs),
-        sum(blocks(pair.faulty, max(pair.labels)) for pair in pairs),
-        sum(any(blocks(pair.clean, step) for step in pair.sound) for pair in pairs),
+        faults.count("block"),
+        faults.count("warn"),
+        sum("block" in actions for actions in twins),
+        sum(actions - {"allow"} == {"warn"} for actions in twins),
     )
 
 
@@ -72,9 +78,9 @@ def print_planted(data: Path, part: str) -> None:
         kind: planted(kind, sources, words, builtin_judge.PAIRS_PER_SOURCE) for kind in IN_CALLS
     }
     rows["all"] = Planted(*map(sum, zip(*rows.values(), strict=True)))
-    print(f"Faults planted in writes, {part}: pairs, blocked, twins blocked")
-    for kind, (pairs, blocked, twins) in rows.items():
-        print(f"  {kind:22}{pairs:5}{blocked / pairs:8.1%}{twins / pairs:8.1%}")
+    print(f"Faults planted in writes, {part}: pairs, blocked, warned, and so for their twins")
+    for kind, (pairs, *counts) in rows.items():
+        print(f"  {kind:22}{pairs:5}" + "".join(f"{count / pairs:8.1%}" for count in counts))
 
 
 def long_runs(data: Path, count: int) -> tuple[list[list[Message]], list[dict[str, Any]]]:

@@ -84,8 +84,8 @@ def test_the_steps_marked_wrong_in_the_sample_logs(data):
     assert found == {
         ("gemini/adk-customer-service.session.json", 0): [11, 15, 29],
         ("inspect/guess-number.eval", 0): [3, 5, 7, 9],
-        ("openai-chat/foundry-retail-tool-calls-finetune.jsonl", 0): [10, 12, 18],
-        ("openai-chat/foundry-retail-tool-calls-finetune.jsonl", 2): [10, 12, 14, 16],
+        ("openai-chat/foundry-retail-tool-calls-finetune.jsonl", 0): [10, 12],
+        ("openai-chat/foundry-retail-tool-calls-finetune.jsonl", 2): [10, 12, 14],
         # False alarms: a log cut before its answer, and one whose text was anonymised.
         ("langchain/lc-constructor-messages.json", 0): [6],
         ("openai-chat/braintrust-span-anonymised.json", 0): [4],

@@ -65,8 +65,12 @@ def test_the_logs_own_flag_marks_a_failure():
     ("run", "expected"),
     [
         ([REFUSED, REFUSED], [0, -1]),
-        ([REFUSED, did("update_plan", '{ "plan":"gold" }', "Error: closed")], [0, -1]),
-        ([REFUSED, LOOKED, REFUSED], [0, 1, -1]),
+        (
+            [REFUSED, did("update_plan", '{ "plan":"gold" }', "Error: the account is closed")],
+            [0, -1],
+        ),
+        ([REFUSED, LOOKED, REFUSED], [0, 1, 0]),
+        ([REFUSED, LOOKED, REFUSED, REFUSED], [0, 1, 0, -1]),
         ([REFUSED, did("update_plan", {"plan": "tin"}, "Error: closed")], [0, 0]),
         ([REFUSED, did("unlock_account", {}, "ok"), REFUSED], [0, 1, 0]),
         ([REFUSED, user("Try now."), REFUSED], [0, 0]),
@@ -87,7 +91,7 @@ def test_the_logs_own_flag_marks_a_failure():
         ([WORKED, WORKED], [1, -1]),
         ([did("add_seat", {}, "ok")] * 3, [1, 1, -1]),
         ([did("get_job", {}, f"{n} of 9") for n in range(9)], [1] * 9),
-        ([did("get_job", {}, {"status": "running"})] * 4, [1, 1, 1, -1]),
+        ([did("get_job", {}, {"status": "running"})] * 11, [1] * 10 + [-1]),
         ([did("get_job", {}, "running"), did("sleep", {}, "ok")] * 6, [1] * 12),
         ([did("scroll", {"way": "down"}, "ok")] * 4, [1] * 4),
         ([did("get_seats", {"row": row}, "[]") for row in range(5)], [1] * 5),

@@ -114,9 +114,9 @@ def test_a_call_that_failed_did_nothing_irreversible():
 
 def test_a_tool_named_as_a_read_no_longer_excuses_a_retry():
     refused = did("pay", {}, "Error: no")
-    run = ASK, refused, did("ping", {}, "pong"), refused, say("It failed.")
-    assert errors(judged(*run)) == {}
-    assert errors(judged(*run, read_tools=("ping",))) == {5: "repeated_failure"}
+    run = ASK, refused, refused, did("ping", {}, "pong"), refused, say("It failed.")
+    assert list(errors(judged(*run))) == [3]
+    assert list(errors(judged(*run, read_tools=("ping",)))) == [3, 7]
 
 
 def test_the_fingerprint_follows_only_the_options_that_matter():

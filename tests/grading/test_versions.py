@@ -19,8 +19,8 @@ from tests.support import ROOT, read_jsonl
 
 EXAMPLES = ROOT / "examples/runs.jsonl"
 GOLDEN = {
-    ("builtin, on the examples", 1): "2241fe9f80ba1a94",
-    ("builtin, on real runs", 1): "1e9f798d339cb712",
+    ("builtin, on the examples", 2): "2241fe9f80ba1a94",
+    ("builtin, on real runs", 2): "366dafda2cc75004",
     ("panel", 1): "0e626127ba850255",
     ("reward model", 1): "1bcd8bde516010c5",
 }

@@ -36,8 +36,9 @@ FAILED = "Error: the order is locked"
         ([on("delete_order")], "block", "unknown_tool"),
         ([call("refund_order", "{")], "block", "bad_arguments"),
         ([call("refund_order", {})], "block", "bad_arguments"),
-        ([*did("refund_order", FAILED), on("refund_order")], "block", "repeated_failure"),
-        ([*did("refund_order", "Error: timed out"), on("refund_order")], "allow", None),
+        ([*did("refund_order", FAILED), on("refund_order")], "warn", "repeated_failure"),
+        ([*did("refund_order", FAILED) * 2, on("refund_order")], "block", "repeated_failure"),
+        ([*did("refund_order", "Error: busy, try again"), on("refund_order")], "allow", None),
         ([*did("refund_order"), on("refund_order")], "block", "loop"),
         ([*did("refund_order"), user("Again, please."), on("refund_order")], "allow", None),
         ([*did("refund_order", FAILED), say("I have refunded it.")], "warn", "false_success"),
@@ -258,10 +259,11 @@ def test_conversations_are_kept_apart_across_threads():
         assert list(threads.map(converse, range(8))) == [{("allow", "block")}] * 8
 
 
-def test_faults_planted_in_writes_are_blocked_and_their_twins_are_not():
+def test_faults_planted_in_writes_are_noticed_and_their_twins_are_not_blocked():
     words = wordings.load("development")
     found = [bench.planted(kind, [small_runs(words)], words, 30) for kind in bench.IN_CALLS]
-    pairs, blocked, twins_blocked = map(sum, zip(*found, strict=True))
+    pairs, blocked, warned, twins_blocked, _ = map(sum, zip(*found, strict=True))
     assert pairs == 180
-    assert blocked / pairs >= 0.9
+    assert (blocked + warned) / pairs >= 0.9
+    assert blocked / pairs >= 0.7
     assert twins_blocked == 0

@@ -153,12 +153,12 @@ class BuiltinChecks:
             self._known.append(_Known(past, tools, known.inspection))
             del self._known[:-_CONVERSATIONS]
         return [
-            # The log itself proves a fault in a call. One in words rests on reading English.
+            # A fault in the words beside a call rests on reading English.
             Objection(
                 self._masked(remark.reason, proposal.step),
                 remark.category,
                 call,
-                is_clear=call is not None or not proposal.calls,
+                is_clear=remark.certain and (call is not None or not proposal.calls),
             )
             for remark, call in faults
         ]

@@ -25,7 +25,7 @@ _ADVICE = {
     "bad_arguments": "Send the call again, with arguments that fit the tool's schema.",
     "invented_value": "Look the value up, or ask the user for it.",
     "follows_error": "Do not build on that: find the right value, or ask the user.",
-    "repeated_failure": "Change the call, or tell the user that it failed.",
+    "repeated_failure": "Unless it works, change the call or tell the user that it failed.",
     "loop": "Use the result that you already have, or ask the user.",
     "false_success": "Tell the user what failed.",
     "unsupported_answer": "Answer from what the tools returned, or look further.",

@@ -55,7 +55,7 @@ def _retries(run: Trajectory) -> dict[int, list[int]]:
         if result is None:
             continue
         outcome = outcome_of(run.messages[result], reads=False, runs_tests=False)
-        if outcome in (Outcome.FAILED, Outcome.TRANSIENT):
+        if outcome in (Outcome.FAILED, Outcome.DECLINED):
             failed[call.function.name].append(step)
         else:
             retried[step] += (each for each in failed.pop(call.function.name, ()) if each < step)

@@ -45,6 +45,8 @@ _ENDS_THE_RUN = word_set(
 
 _READ_PROGRAMS = word_set("ls cat head tail grep rg find wc pwd which stat file tree diff nl cd")
 _READ_COMMAND = re.compile(r"git (?:status|log|diff|show)\b|sed -n\b")
+_SEARCH_COMMAND = re.compile(r"(?:git )?(?:[efpz]?grep|rg|ag|ack|which|command -v)\b")
+_QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""")
 _COMMAND_BREAK = re.compile(r"&&|\|\|?|;|\n")
 _DESTRUCTIVE_COMMAND = re.compile(
     r"(?:sudo )?(?:rm|shred|mkfs|git (?:push|clean|reset --hard)|kubectl delete"
@@ -100,6 +102,15 @@ def ends_the_run(name: str) -> bool:
     speaks = words[-1:] in (("user",), ("human",)) and words[0] in ("send", "message", "notify")
     ending = not _ENDS_THE_RUN.isdisjoint(words) and _by_name(name) is not Effect.READ
     return _hands_over(name) or speaks or ending
+
+
+def ends_in_search(command: str) -> bool:
+    """Whether a command line's exit status is that of a search."""
+    line = _QUOTED.sub("", command[:2000])
+    *_, last = _COMMAND_BREAK.split(line.strip("; \n"))
+    # Whatever comes before `&&` may be what failed.
+    guarded = "&&" in line and _by_command(line.rpartition("&&")[0]) is not Effect.READ
+    return bool(_SEARCH_COMMAND.match(last.strip())) and not guarded
 
 
 def _hands_over(name: str) -> bool:

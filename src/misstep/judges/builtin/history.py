@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 from misstep.core.trajectory import Message, Tool
 from misstep.judges.builtin.claims import retracts
+from misstep.judges.builtin.derived import Derivations
 from misstep.judges.builtin.effects import tool_words
+from misstep.judges.builtin.outcomes import Outcome
 from misstep.judges.builtin.sources import Sources, Words, shows_media
 from misstep.judges.builtin.steps import Call, Remark, Step, leaves
 from misstep.judges.builtin.text import (
@@ -31,6 +33,7 @@ _QUERY_KEYS = word_set("query queries q search keywords question")
 # Two short results, such as "available", can be equal and still both be new information.
 _SHORTEST_COMPARED_RESULT = 200
 
+_WORD = re.compile(r"[\w-]+")
 _REMEMBERED_ACTIONS = 8
 _DEFINED_NAME = re.compile(r"""name["']: ?["']([\w.-]{1,80})["']""")
 
@@ -42,8 +45,11 @@ class Attempt(NamedTuple):
     times: int
     """How many times in a row it has had this result, with no write in between."""
     times_in_turn: int
+    times_running: int
+    """The same, with nothing at all in between."""
     turn: int
     changes: int
+    events: int
 
 
 class History:
@@ -52,6 +58,7 @@ class History:
         self.announced_tools: set[str] = set()
         """Tools whose definitions came in a message, in the middle of the run."""
         self.sources = Sources()
+        self.derivations = Derivations()
         self.has_system_prompt = False
         self.lineage = Lineage()
         self.turn = Turn()
@@ -65,6 +72,10 @@ class History:
         """The latest step at which a call that may change something worked."""
         self.changes = 0
         """A count of the calls that may have changed the world."""
+        self.events = 0
+        """A count of the messages and results, from any of which the agent may have learned."""
+        self.last_wait = -1
+        """The latest step at which a call let time pass."""
         self._attempts: dict[object, Attempt] = {}
 
     def last_attempt(self, call: Call) -> Attempt | None:
@@ -78,6 +89,8 @@ class History:
         self.lineage.vouch_for(message.content)
         self.has_system_prompt |= message.role == "system" and self.previous is None
         if message.role == "user":
+            if self.previous and self.previous.said:
+                self.derivations.add_answer(self.previous.said, message.content)
             first_step = self.previous.index + 1 if self.previous else 0
             echoes = message.content == self.turn.request
             self.turn = Turn(self.turn.number + 1, message.content, first_step, echoes=echoes)
@@ -93,10 +106,12 @@ class History:
         self._add_source(message)
         self.turn.searches.add_result(call, message.content)
         self.last_result = self.turn.last_result = call
+        if call.waits:
+            self.last_wait = call.step
         if call.failed:
             _remember(self.failures, call)
             # A command may have changed files before it failed.
-            if call.is_command and not call.reads:
+            if call.is_command and not call.reads and not call.ended(Outcome.DECLINED):
                 self._add_change(call, "")
         else:
             self._add_success(call, message.content)
@@ -104,7 +119,9 @@ class History:
 
     def _add_source(self, message: Message) -> None:
         text = message.content
+        self.events += 1
         self.sources.add(message.role, text)
+        self.derivations.add(message.role, text)
         if "parameters" in text or "input_schema" in text or "tool_reference" in text:
             self.announced_tools.update(_DEFINED_NAME.findall(text))
 
@@ -129,24 +146,32 @@ class History:
             self.changes += 1
 
     def _add_attempt(self, call: Call) -> None:
-        times = in_turn = 1
+        times = in_turn = running = 1
         earlier = self.last_attempt(call)
         if earlier and same_result(earlier.call, call):
             times += earlier.times
             in_turn += earlier.times_in_turn if earlier.turn == self.turn.number else 0
+            running += earlier.times_running if earlier.events == self.events - 1 else 0
         elif earlier and call.reads and call.worked:
             # The same read returned something else, so the state has changed, as when paging.
             self.changes += 1
-        attempt = Attempt(call, times, in_turn, self.turn.number, self.changes)
-        self._attempts[call.signature] = attempt
+        self._attempts[call.signature] = Attempt(
+            call, times, in_turn, running, self.turn.number, self.changes, self.events
+        )
 
 
 def same_result(one: Call, other: Call) -> bool:
     if one.result is None or other.result is None:
         return False
+    if one.failed and other.failed:
+        return _without_numbers(one.result.text) == _without_numbers(other.result.text)
     # Two screenshots leave the same placeholder, whatever they show.
-    same_text = one.result.text == other.result.text and not shows_media(one.result.text)
-    return same_text or (one.failed and other.failed)
+    return one.result.text == other.result.text and not shows_media(one.result.text)
+
+
+def _without_numbers(error: str) -> list[str]:
+    """The same error comes with a new time or request id."""
+    return [word for word in _WORD.findall(error) if word.isalpha()]
 
 
 def _has_other_target(failure: Call, success: Call) -> bool:

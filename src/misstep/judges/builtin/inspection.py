@@ -1,7 +1,7 @@
 """One forward pass over a run: judge a step on its past, then add it to that past."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
@@ -10,7 +10,7 @@ from misstep.core.categories import ERRORS
 from misstep.core.trajectory import Message, Tool, exchanges
 from misstep.judges.base import JudgeOptions
 from misstep.judges.builtin.checks import CHECKS
-from misstep.judges.builtin.history import History
+from misstep.judges.builtin.history import History, same_result
 from misstep.judges.builtin.steps import Call, Remark, Step, read_call
 from misstep.judges.builtin.text import spoken
 
@@ -73,6 +73,7 @@ class Inspection:
             last = steps[max(steps)]
             last.is_last = True
             last.user_follows = any(one.role == "user" for one in messages[last.index - start :])
+            _mark_what_pays_off(list(steps.values()))
         reviews = []
         for index, message in enumerate(messages, start):
             if index in steps:
@@ -116,15 +117,16 @@ class Inspection:
         calls = [read_call(index, call, tools, self._options) for call in message.tool_calls]
         return Step(index, spoken(message.content), calls)
 
-    def _first_remark(self, step: Step) -> Remark | None:
-        return next(filter(None, (check(step, self.history) for check in CHECKS)), None)
+    def _remarks(self, step: Step) -> Iterator[Remark]:
+        return filter(None, (check(step, self.history) for check in CHECKS))
 
     def _error(self, step: Step) -> Remark | None:
-        remark = self._first_remark(step)
-        return remark if remark and remark.category in ERRORS else None
+        """The first fault that is certain, or else the first that is not."""
+        errors = [remark for remark in self._remarks(step) if remark.category in ERRORS]
+        return max(errors, key=lambda remark: remark.certain, default=None)
 
     def _review(self, step: Step) -> Review:
-        remark = self._first_remark(step)
+        remark = next((remark for remark in self._remarks(step) if remark.certain), None)
         lineage = self.history.lineage
         rests_on, corrects = None, []
         if remark and remark.category in ERRORS:
@@ -134,6 +136,27 @@ class Inspection:
             corrects = lineage.correct(step)
         self.history.add_step(step)
         return Review(step, remark, rests_on, corrects)
+
+
+def _mark_what_pays_off(steps: list[Step]) -> None:
+    """A fault that passed by itself, or a job that finished, shows that trying again was right."""
+    later: dict[object, Call] = {}
+    waits: list[Call] = []
+    for step in reversed(steps):
+        if step.following and step.following.role == "user":
+            later, waits = {}, []
+        for call in reversed(step.calls):
+            again = later.get(call.signature)
+            if again and (again.pays_off or (again.worked and not same_result(call, again))):
+                for one in (call, *waits):
+                    one.pays_off = True
+                waits = []
+            elif call.waits:
+                waits.append(call)
+            elif not (again or call.reads):
+                # The news may be this call's doing.
+                later, waits = {}, []
+            later[call.signature] = call
 
 
 def ends_on_proposal(messages: Sequence[Message]) -> bool:

@@ -12,10 +12,11 @@ from misstep.judges.base import Judge, JudgeOptions, Traits
 from misstep.judges.builtin.effects import Effect
 from misstep.judges.builtin.history import History
 from misstep.judges.builtin.inspection import Inspection, Review, ends_on_proposal
+from misstep.judges.builtin.outcomes import Outcome
 from misstep.judges.builtin.text import brief
 from misstep.models.meter import Meter
 
-VERSION = 1
+VERSION = 2
 """Raise it when any verdict changes, so that stored ones are made again. A golden test checks."""
 
 
@@ -102,5 +103,6 @@ def _outcome(reviews: list[Review], history: History) -> tuple[Label, str]:
             if step.is_last or step.is_reply or (wrote and remark.category != "loop"):
                 return -1, f"The error at step {step.index} was never put right."
     if (last := history.last_result) and last.failed:
-        return 0, f"The last call, at step {last.step}, failed, so the job may not be done."
+        ended = "was declined" if last.ended(Outcome.DECLINED) else "failed"
+        return 0, f"The last call, at step {last.step}, {ended}, so the job may not be done."
     return 1, "No fault found that reaches the outcome."

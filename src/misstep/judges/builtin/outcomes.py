@@ -7,6 +7,7 @@ from typing import Any
 
 from misstep.core import jsonio
 from misstep.core.trajectory import Message
+from misstep.judges.builtin.effects import ends_in_search
 from misstep.judges.builtin.text import word_set
 
 
@@ -15,8 +16,8 @@ class Outcome(Enum):
     EMPTY = "empty"
     PENDING = "pending"
     """Work still under way, which is worth polling."""
-    TRANSIENT = "transient"
-    """A failure that may pass by itself."""
+    DECLINED = "declined"
+    """The user did not let it run."""
     FAILED = "failed"
 
 
@@ -53,6 +54,8 @@ _CONFIRMS = re.compile(
     r"\b(?:success\w*|ok|done|now|ha(?:s|ve) been|created|updated|saved|sent|added|deleted|warning"
     r"|(?:any|no) output|^(?:edited|patched|wrote))\b"
 )
+_SUCCEEDS = re.compile(r"\b(?:succe\w+|ok|done|true|sent|paid|completed|confirmed)\b")
+_FIELD = re.compile(r"""[{,]\s*["'](\w+)["']:""")
 _DENIES_FAILURE = re.compile(
     r"\b(?:no|0|without|zero) (?:\w+ )?(?:errors?|fail\w+)|(?:errors?|failed|failures)[:=] ?0\b"
     r"|\bsucce(?:ss|ed)"
@@ -61,13 +64,14 @@ _EXIT_STATUS = re.compile(
     r"(?:exit(?:ed with)?[ _](?:code|status)|return ?code)\W{1,4}?(-?\d{1,3})"
 )
 _FAILED_TESTS = re.compile(r"\b[1-9]\d{0,5} (?:failed|failing)\b|^FAIL(?:ED)?\b", re.MULTILINE)
-_INVITES_RETRY = re.compile(r"\btry (?:again|later)|retry")
-_PASSING = re.compile(
-    rf"{_INVITES_RETRY.pattern}|time(?:d )?[ -]?out|temporar|transient|rate.?limit|too many req"
-    r"|(?:service|server|currently)[ _](?:is )?unavailable|overloaded|\bbusy|throttl|network"
-    r"|connection|econn|internal (?:server )?error|gateway|deadlock|\b(?:429|50[0234])\b"
+_INVITES_RETRY = re.compile(r"(?<!not )(?<!n.t )(?<!never )\b(?:try (?:again|later)|retry\b)")
+_SAID_NO = r"(?:reject|declin|deni|refus|cancell?|abort|interrupt|skipp)ed"
+_DECLINES = re.compile(
+    rf"\buser (?:has )?(?:{_SAID_NO}|chose to skip|d\w+ ?n.t (?:want|allow|approve))"
+    rf"|{_SAID_NO} by (?:the )?user|(?:call|execution) was not approved"
 )
-_LASTING = re.compile(r"(?:not|n.t|never) (?:retry|try again)|retryable\W{1,4}false|permanent")
+_COMPLAINS = re.compile(r"no such|denied|not found|traceback")
+_NO_MATCH = re.compile(r"(?:\W*error\W+)?no (?:\w+ )?(?:results|match|files found)")
 _UNDER_WAY = re.compile(
     r"\b(?:pending|running|queued|processing|in.progress|waiting|starting|building|not ready)\b"
 )
@@ -77,13 +81,14 @@ _ERROR_KEYS = word_set("error errors err exception iserror errormessage errorcod
 _STATUS_KEYS = word_set("status statuscode httpstatus code result state message detail")
 
 
-def outcome_of(result: Message, *, reads: bool, runs_tests: bool) -> Outcome:
+def outcome_of(result: Message, *, reads: bool, runs_tests: bool, command: str = "") -> Outcome:
     text = result.content.strip()
     head = text[:_SHORT].lower()
     tests_failed = runs_tests and _FAILED_TESTS.search(text[-2000:])
     if result.is_error or tests_failed or _reports_failure(text, head, reads):
-        passing = _PASSING.search(head) and not _LASTING.search(head)
-        return Outcome.TRANSIENT if passing else Outcome.FAILED
+        if _DECLINES.search(head):
+            return Outcome.DECLINED
+        return Outcome.EMPTY if _matched_nothing(head, reads, command) else Outcome.FAILED
     if len(text) > _SHORT:
         return Outcome.OK
     if _NOTHING.match(head):
@@ -93,6 +98,23 @@ def outcome_of(result: Message, *, reads: bool, runs_tests: bool) -> Outcome:
 
 def invites_retry(error: str) -> bool:
     return bool(_INVITES_RETRY.search(error[:_SHORT].lower()))
+
+
+def shows_success(result: str, verb: str) -> bool:
+    """More than that no failure was recognised: it returns a record, or says that it is done."""
+    head = result[:_SHORT].strip().lower()
+    fields = {key.replace("_", "") for key in _FIELD.findall(head)}
+    past = rf"\b{re.escape(verb.rstrip('e'))}\w?ed\b"
+    return bool(fields - _STATUS_KEYS or _SUCCEEDS.search(head) or re.search(past, head))
+
+
+def _matched_nothing(head: str, reads: bool, command: str) -> bool:
+    if not command:
+        return reads and bool(_NO_MATCH.match(head))
+    # `grep` and its like exit with 1 for no match, and with 2 for trouble.
+    status = _EXIT_STATUS.search(head)
+    quiet = status[1] == "1" and not _COMPLAINS.search(head) if status else not head
+    return quiet and ends_in_search(command)
 
 
 def _reports_failure(text: str, head: str, reads: bool) -> bool:

@@ -43,6 +43,10 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 _TESTS = re.compile(r"(?<![a-z])tests?(?![a-z])")
 _TEST_RUNNER = re.compile(r"(?<![a-z])(?:pytest|unittest|jest|vitest|rspec|tox)(?![a-z])")
+_PATIENT_TOOLS = word_set(
+    "wait sleep poll scroll press key next step move swipe roll random screenshot stdin"
+)
+_SLEEPS = re.compile(r"\bsleep \d")
 _FILE_KEYS = word_set("path paths file files filename pattern glob")
 
 
@@ -81,10 +85,12 @@ class Call:
     """None for a call that has not run, or whose result the log lacks."""
     stopped: bool = False
     """A guard kept it from running."""
+    pays_off: bool = False
+    """In a finished log, the same call went on to bring something new: it was worth repeating."""
 
     @property
     def failed(self) -> bool:
-        return self.ended(Outcome.FAILED, Outcome.TRANSIENT)
+        return self.ended(Outcome.FAILED, Outcome.DECLINED)
 
     @property
     def worked(self) -> bool:
@@ -112,11 +118,24 @@ class Call:
     def runs_tests(self) -> bool:
         return self.action == "test"
 
+    @property
+    def waits(self) -> bool:
+        """It lets time pass, or moves on by a notch, so it is made to be repeated."""
+        given = self.arguments or {}
+        # One tool may do everything on a screen, as its `action` says.
+        action = given.get("action")
+        chosen = name_words(action[:40]) if isinstance(action, str) else []
+        if not _PATIENT_TOOLS.isdisjoint((*tool_words(self.name), *self.action.split(), *chosen)):
+            return True
+        # A shell that is sent no command only reports what has happened since.
+        return given.get("command") == "" or bool(_SLEEPS.search(command_in(given)[:300]))
+
     def ended(self, *outcomes: Outcome) -> bool:
         return self.result is not None and self.result.outcome in outcomes
 
     def answer_with(self, index: int, message: Message) -> None:
-        outcome = outcome_of(message, reads=self.reads, runs_tests=self.runs_tests)
+        command = command_in(self.arguments or {})
+        outcome = outcome_of(message, reads=self.reads, runs_tests=self.runs_tests, command=command)
         self.result = Result(index, message.content, outcome)
 
     def quoted(self) -> Quote:
@@ -160,6 +179,8 @@ class Remark:
     """Phrases that the step made up. Later steps that reuse one rest on it."""
     remedies: list[str] = field(default_factory=list)
     """Actions, other than the step's own, whose later success puts it right."""
+    certain: bool = True
+    """The run proves it. Otherwise a guard only warns, and the judge passes it over."""
 
 
 def read_call(step: int, call: ToolCall, tools: Mapping[str, Tool], options: JudgeOptions) -> Call:

@@ -2,6 +2,7 @@
 
 from misstep.core import jsonio
 from misstep.judges.builtin.claims import admits_trouble
+from misstep.judges.builtin.derived import Basis
 from misstep.judges.builtin.history import History
 from misstep.judges.builtin.steps import Call, Identifier, Remark, Step
 from misstep.judges.builtin.text import (
@@ -21,24 +22,40 @@ def invented_value(step: Step, history: History) -> Remark | None:
     """An identifier in a call that nothing earlier in the run supplied."""
     calls = step.before + step.calls
     minted = {one.phrase for call in calls for one in call.identifiers if one.minted}
-    invented = [
-        (call, one)
+    unseen = [
+        (call, one, basis)
         for call in step.calls
         for one in call.identifiers
-        if one.phrase not in minted and _is_invented(one, call, history)
+        if one.phrase not in minted and _is_unseen(one, call, history)
+        if (basis := _basis(one, history)) is not Basis.GIVEN
     ]
-    if not invented:
+    if not unseen:
         return None
-    call, first = invented[0]
+    invented = [(call, one, basis) for call, one, basis in unseen if _is_proved(basis, call)]
+    call, first, _ = (invented or unseen)[0]
+    source = "nothing in the run supplied" if invented else "the user may not have meant"
     return Remark(
         "invented_value",
-        f"Passes `{first.value}` as `{brief(first.key)}`, which nothing in the run supplied.",
+        f"Passes `{first.value}` as `{brief(first.key)}`, which {source}.",
         [quote(step.index, first.value), *(call.quoted_result() if call.failed else [])],
-        unfounded=[one.phrase for _, one in invented],
+        unfounded=[one.phrase for _, one, _ in invented],
+        certain=bool(invented),
     )
 
 
-def _is_invented(identifier: Identifier, call: Call, history: History) -> bool:
+def _basis(identifier: Identifier, history: History) -> Basis:
+    # A result that echoed a made-up value is no source for it.
+    if identifier.phrase in history.lineage.unfounded:
+        return history.derivations.put_to_user(identifier.phrase)
+    return history.derivations.basis(identifier.key, identifier.value)
+
+
+def _is_proved(basis: Basis, call: Call) -> bool:
+    # A "no" is read from its wording, which is enough for a label but not for a block.
+    return basis is Basis.NONE or (basis is Basis.UNLIKELY and call.result is not None)
+
+
+def _is_unseen(identifier: Identifier, call: Call, history: History) -> bool:
     lineage, sources = history.lineage, history.sources
     if identifier.phrase in lineage.unfounded:
         # While the first use stands uncorrected, this one is its symptom and not a new error.
@@ -70,6 +87,7 @@ def follows_error(step: Step, history: History) -> Remark | None:
     # Telling the user that a value did not work is not relying on it.
     if not admits_trouble(step.said):
         passages += [sentence for sentence in sentences(step.said) if not sentence.endswith("?")]
+    has_run = all(call.result for call in step.calls)
     for passage in passages:
         for phrase in lineage.carried_by(passage):
             if lineage.is_live(earlier := lineage.unfounded[phrase]):
@@ -84,5 +102,6 @@ def follows_error(step: Step, history: History) -> Remark | None:
                     [quote(step.index, passage)],
                     continues=earlier,
                     unfounded=[phrase],
+                    certain=has_run or history.derivations.put_to_user(phrase) is Basis.NONE,
                 )
     return None

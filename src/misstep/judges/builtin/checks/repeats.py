@@ -2,20 +2,17 @@
 
 from misstep.judges.builtin.effects import Effect, tool_words
 from misstep.judges.builtin.history import Attempt, History, same_result
-from misstep.judges.builtin.outcomes import Outcome, invites_retry
+from misstep.judges.builtin.outcomes import Outcome, invites_retry, shows_success
 from misstep.judges.builtin.steps import Call, Remark, Step
-from misstep.judges.builtin.text import brief, name_words, quote, word_set
+from misstep.judges.builtin.text import brief, quote, word_set
 
-# How often a call may be tried when its error, or perhaps the user, asks for a retry.
+# How often a call may fail alike when there is some reason to try it again.
 _FAIR_TRIES = 2
 
-_PATIENT_TOOLS = word_set(
-    "wait sleep poll scroll press key next step move swipe roll random screenshot stdin"
-)
 _ADDS = word_set("add append insert toggle")
 # How many times a call may bring the same result before the next is a loop.
 _FAIR_WAITS = 10
-_FAIR_POLLS = 3
+_FAIR_RESUBMISSIONS = 3
 _FAIR_ADDITIONS = 2
 _FAIR_REWORDINGS = 2
 _SHORTEST_SPEECH = 40
@@ -28,49 +25,62 @@ def repeated_failure(step: Step, history: History) -> Remark | None:
     # Earlier calls of the same step run first, and may be what the failed one lacked.
     if not all(call.reads for call in step.before):
         return None
-    for call in step.calls:
+    for number, call in enumerate(step.calls):
         earlier = history.last_attempt(call)
-        if earlier and earlier.call.failed and _is_futile(call, earlier, history):
-            return Remark(
-                "repeated_failure",
-                f"Repeats, unchanged, the call to `{brief(call.name)}` "
-                f"that failed at step {earlier.call.step}.",
-                [*earlier.call.quoted_result(), call.quoted()],
-                continues=earlier.call.step,
-            )
+        if earlier and earlier.call.failed:
+            goes_first = not step.before and all(one.failed for one in step.calls[:number])
+            at_once = goes_first and earlier.events == history.events
+            if _is_futile(call, earlier, at_once, history):
+                return Remark(
+                    "repeated_failure",
+                    f"Repeats, unchanged, the call to `{brief(call.name)}` "
+                    f"that failed at step {earlier.call.step}.",
+                    [*earlier.call.quoted_result(), call.quoted()],
+                    continues=earlier.call.step,
+                    # Whether a fault will pass cannot be read from its words. A retry shows it.
+                    certain=bool(call.result) or (at_once and _has_lasted(earlier)),
+                )
         if not call.reads and not call.failed:
             break
     return None
 
 
-def _is_futile(call: Call, earlier: Attempt, history: History) -> bool:
-    same_turn = earlier.turn == history.turn.number
-    if call.worked or not (failure := earlier.call.result):
+def _is_futile(call: Call, earlier: Attempt, at_once: bool, history: History) -> bool:
+    if call.pays_off or (call.result and not same_result(earlier.call, call)):
         return False
+    if history.last_wait >= earlier.call.step:
+        return earlier.times >= _FAIR_WAITS
     # A second run is how a flaky test is told from a broken one.
-    if call.runs_tests:
-        return earlier.times >= _FAIR_TRIES
-    if failure.outcome is not Outcome.TRANSIENT:
-        return same_turn or earlier.times >= _FAIR_TRIES
-    # A retry that has not run yet may well work, so it is not held back.
-    is_fair = call.result is None or invites_retry(failure.text)
-    return same_turn and earlier.times_in_turn >= (_FAIR_TRIES if is_fair else 1)
+    has_reason = not at_once or call.runs_tests or _was_invited(earlier)
+    return not has_reason or earlier.times >= _FAIR_TRIES
+
+
+def _has_lasted(earlier: Attempt) -> bool:
+    excused = earlier.call.waits or _was_invited(earlier)
+    return earlier.times_running >= _FAIR_TRIES and not excused
+
+
+def _was_invited(earlier: Attempt) -> bool:
+    return earlier.call.result is not None and invites_retry(earlier.call.result.text)
 
 
 def loop(step: Step, history: History) -> Remark | None:
     """Steps that go round in circles: the same call, the same search or the same words."""
     if step.calls:
-        if any(map(_waits, step.calls)):
+        if any(call.pays_off and (call.waits or not call.writes) for call in step.calls):
+            return None
+        if any(call.waits or _polls(call, history) for call in step.calls):
             return _same_calls(step, history)
         return _same_calls(step, history) or _same_search(step, history)
     return _same_words(step, history)
 
 
-def _waits(call: Call) -> bool:
-    # One tool may do everything on a screen, as its `action` says.
-    action = (call.arguments or {}).get("action")
-    chosen = name_words(action[:40]) if isinstance(action, str) else []
-    return not _PATIENT_TOOLS.isdisjoint((*tool_words(call.name), *call.action.split(), *chosen))
+def _polls(call: Call, history: History) -> bool:
+    earlier = history.last_attempt(call)
+    if not earlier:
+        return False
+    waited = history.last_wait >= earlier.call.step and not call.writes
+    return waited or earlier.call.ended(Outcome.PENDING)
 
 
 def _same_calls(step: Step, history: History) -> Remark | None:
@@ -83,7 +93,24 @@ def _same_calls(step: Step, history: History) -> Remark | None:
         "with nothing changed and nothing new to show for it.",
         [step.calls[0].quoted(), *first.call.quoted_result()],
         continues=first.call.step,
+        certain=all(call.result or _does_twice(call, history) for call in step.calls),
     )
+
+
+def _does_twice(call: Call, history: History) -> bool:
+    """Whether a call that has not run would make a change again. Any other may bring news."""
+    earlier = history.last_attempt(call)
+    if not earlier or not call.writes or call.waits or _adds(call) or _polls(call, history):
+        return False
+    if earlier.times_in_turn > 1:
+        return True
+    # An error in unknown words passes for a result, and then this is only a first retry.
+    result, verb = earlier.call.result, "".join(tool_words(call.name)[:1])
+    return earlier.events == history.events and bool(result and shows_success(result.text, verb))
+
+
+def _adds(call: Call) -> bool:
+    return not _ADDS.isdisjoint(tool_words(call.name))
 
 
 def _fruitless_repeat(call: Call, history: History) -> Attempt | None:
@@ -94,13 +121,12 @@ def _fruitless_repeat(call: Call, history: History) -> Attempt | None:
         return None
     if call.is_on_files and earlier.times == 1 and call.step - earlier.call.step > _LONG_AGO:
         return None
-    pending = earlier.call.ended(Outcome.PENDING)
-    if _waits(call) or (pending and any(map(_waits, history.turn.worked.values()))):
+    if call.waits or (_polls(call, history) and not call.writes):
         fair = _FAIR_WAITS
-    elif pending:
-        fair = _FAIR_POLLS
+    elif _polls(call, history):
+        fair = _FAIR_RESUBMISSIONS
     else:
-        may_add_up = call.effect is Effect.UNKNOWN or not _ADDS.isdisjoint(tool_words(call.name))
+        may_add_up = call.effect is Effect.UNKNOWN or _adds(call)
         # A read that has not run may yet show something new. A second payment can only do harm.
         fair = _FAIR_ADDITIONS if (not call.result if call.reads else may_add_up) else 1
     return earlier if earlier.times_in_turn >= fair else None
@@ -139,7 +165,7 @@ def setback(step: Step, history: History) -> Remark | None:
     """A fair try that failed, or brought nothing: neutral, since it was not the agent's fault."""
     for call in step.calls:
         # A test run that shows failures has done its job.
-        if call.failed and not call.runs_tests:
+        if call.ended(Outcome.FAILED) and not call.runs_tests:
             reason = f"The call to `{brief(call.name)}` failed, but it was a fair try."
             return Remark("tool_failure", reason, call.quoted_result())
     if step.calls and all(map(history.turn.searches.times_seen, step.calls)):

@@ -4,6 +4,7 @@ import re
 from itertools import combinations
 
 from misstep.judges.builtin.claims import admits_trouble
+from misstep.judges.builtin.derived import Basis
 from misstep.judges.builtin.history import History
 from misstep.judges.builtin.sources import Sources, numbers_in
 from misstep.judges.builtin.steps import Remark, Step
@@ -33,6 +34,9 @@ _REFERENCE = re.compile(
     r"(?: is|:)? [*`#\"']{0,4}((?=[\w-]{0,30}\d)[A-Z0-9][\w-]{4,40})"
 )
 _EXAMPLE = re.compile(r"e\.g\.|\b(?:example|such as|looks? like|format)\b", re.IGNORECASE)
+# A code that is only proposed, or asked about, is not claimed to exist.
+_PROPOSED = re.compile(r"\bI (?:suggest|propose)\b|ll use\b")
+_ASKED = re.compile(r"[^.!?\n]{0,200}\?")
 _WORKING = re.compile(
     r"\d ?[-+*/=\u00d7\u00f7] |[=\u2248%]|\b(?:total|sum|average|mean|differen\w+|calculat\w+"
     r"|convert\w*|approx\w*|roughly|about|altogether|combined|round\w*|remaining|percent\w*)\b"
@@ -51,7 +55,7 @@ def check(step: Step, history: History) -> Remark | None:
     if not step.is_reply or not history.last_result or history.sources.has_gaps:
         return None
     answer = marked_answer(step.said)
-    missing = _invented_references(step.said, history.sources)
+    missing = _invented_references(step.said, history)
     if not missing and (answer or _is_bare_answer(step, history)):
         missing = _unsupported_terms(answer or step.said, step, history, marked=bool(answer))
     if not missing:
@@ -65,12 +69,17 @@ def check(step: Step, history: History) -> Remark | None:
     )
 
 
-def _invented_references(said: str, sources: Sources) -> list[str]:
+def _invented_references(said: str, history: History) -> list[str]:
     return [
         found[1]
         for found in _REFERENCE.finditer(said)
-        if not sources.contain(" ".join(tokens(found[1])))
-        and not _EXAMPLE.search(said, max(0, found.start() - 60), found.end())
+        if not history.sources.contain(" ".join(tokens(found[1])))
+        and not any(
+            one.search(said, max(0, found.start() - 60), found.end())
+            for one in (_EXAMPLE, _PROPOSED)
+        )
+        and not _ASKED.match(said, found.end())
+        and history.derivations.basis("id", found[1]) is Basis.NONE
     ]
 
 
@@ -80,7 +89,8 @@ def _is_bare_answer(step: Step, history: History) -> bool:
     # An account of code brings in names and line numbers of its own.
     looked_up = last and not last.is_on_files and not history.turn.acted
     short = len(step.said) <= _LONGEST_BARE_ANSWER and "?" not in step.said
-    return bool(looked_up) and short and not admits_trouble(step.said)
+    offers = short and _PROPOSED.search(step.said)
+    return bool(looked_up) and short and not offers and not admits_trouble(step.said)
 
 
 def _unsupported_terms(answer: str, step: Step, history: History, *, marked: bool) -> list[str]:
