@@ -1,5 +1,6 @@
 """Runs, and a judge with a script for each, that between them show every state of a report."""
 
+import os
 from typing import NamedTuple
 
 from misstep.core.errors import UnscoredError
@@ -66,6 +67,7 @@ NASTY = (
     "</script><!--<img src=x onerror=alert(1)> ]]> \ud83d \0 \u2028 \uffff \x1b[2J "
     "[/bold] [link=x]y `` | @octocat\n# heading"
 )
+NASTY_AS_SHOWN = NASTY.replace("\x1b[2J", "")
 NASTY_RUNS = [
     {
         "record_id": record_id,
@@ -98,7 +100,11 @@ def grade(folder, records, judge=f"{__name__}:judge"):
     out, junit, markdown = folder / "out", folder / "junit.xml", folder / "summary.md"
     graded = cli(
         *("grade", log, "--out", out, "--judge", judge, "--junit", junit, "--markdown", markdown),
-        env={"PYTHONPATH": str(ROOT), "MISSTEP_CACHE_DIR": str(folder / "cache"), "COLUMNS": "400"},
+        env={
+            "PYTHONPATH": f"{ROOT / 'src'}{os.pathsep}{ROOT}",
+            "MISSTEP_CACHE_DIR": str(folder / "cache"),
+            "COLUMNS": "400",
+        },
     )
     assert graded.returncode in {0, 3}, graded.stderr
     url = (out / "report.html").as_uri()

@@ -13,7 +13,8 @@ from misstep.evaluation.leaderboard import write_leaderboard
 from misstep.evaluation.scoring import score_judges
 from misstep.readers import parse_run
 from misstep.readers.predictions import Recorded
-from tests.report.scenes import NASTY
+from tests.browser import assert_accessible
+from tests.report.scenes import NASTY, NASTY_AS_SHOWN
 from tests.support import cli, say, user, write_jsonl
 
 pytestmark = pytest.mark.slow
@@ -148,6 +149,31 @@ def test_a_miss_in_the_diagnosis_lists_its_runs(page, board):
     expect_listed(page, *TRUTH)
 
 
+@pytest.mark.parametrize("view", ["subset=desk", "within=desk"])
+def test_the_diagnosis_and_its_runs_follow_the_subset(page, board, view):
+    page.goto(f"{board}#judge=owl&{view}")
+    wrong = page.locator(".confusion:visible tr", has_text="Truly \N{MINUS SIGN}1").locator("b")
+    expect(wrong).to_have_text(["1", "0", "0", "0"])
+    expect_listed(page, "desk:detour", "desk:fine")
+    page.get_by_role("link", name="Overall").click()
+    expect(wrong).to_have_text(["2", "0", "1", "0"])
+    expect_listed(page, *TRUTH)
+
+
+def test_headings_sort_both_ways_and_the_order_has_an_address(page, board):
+    page.goto(board)
+    names = page.locator(".board:visible .judge .name")
+    page.get_by_role("button", name="Failed").click()
+    expect(names).to_have_text(["crow", "owl-thinking", "owl"])
+    page.get_by_role("button", name="Judge").click()
+    expect(names).to_have_text(["crow", "owl", "owl-thinking"])
+    page.get_by_role("button", name="StepAcc").dblclick()
+    expect(page.locator(".board:visible [aria-sort=ascending]")).to_have_text("StepAcc")
+    page.reload()
+    expect(page.locator(".board:visible .judge .rank")).to_have_text(["3", "2", "1"])
+    assert_accessible(page)
+
+
 @pytest.mark.parametrize(
     ("view", "position"), [("", 1), ("&call=missed", 5), ("&truly=-1&called=1", 5)]
 )
@@ -257,6 +283,6 @@ def test_names_and_log_text_stay_text_and_fit_a_phone(page, hostile, place):
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     page.locator(".run-link").press("Enter")
     said = page.locator("[data-position='1'] .text")
-    assert json.loads(said.evaluate("said => JSON.stringify(said.textContent)")) == NASTY
+    assert json.loads(said.evaluate("said => JSON.stringify(said.textContent)")) == NASTY_AS_SHOWN
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     expect(page.locator("img")).to_have_count(0)

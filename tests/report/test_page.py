@@ -14,7 +14,7 @@ from playwright.sync_api import expect
 from misstep.core.verdict import Finding, Verdict
 from misstep.grading.report.html import write_report
 from misstep.readers import parse_run
-from tests.report.scenes import NASTY, RUNS, RunInMemory
+from tests.report.scenes import NASTY_AS_SHOWN, RUNS, RunInMemory
 from tests.support import say, user
 
 pytestmark = pytest.mark.slow
@@ -127,6 +127,8 @@ def test_origins_the_plot_and_the_menus_filter_the_runs(page, shop):
     page.select_option("#show", "lucky")
     expect_listed(page, "typo")
     page.get_by_role("link", name="2 runs, 0").click()
+    expect(page.locator("#tally")).to_contain_text("1 of 5 runsFirst error 0")
+    page.select_option("#show", "")
     expect_listed(page, "typo", "guess")
     page.select_option("#sort", "earliest")
     expect_listed(page, "guess", "typo")
@@ -205,7 +207,7 @@ def test_log_text_stays_text(page, nasty, row):
     page.goto(nasty.url)
     page.locator(".run-link").nth(row).click()
     said = page.locator("[data-position='4'] .text")
-    assert json.loads(said.evaluate("said => JSON.stringify(said.textContent)")) == NASTY
+    assert json.loads(said.evaluate("said => JSON.stringify(said.textContent)")) == NASTY_AS_SHOWN
     expect(page.locator("img")).to_have_count(0)
 
 
@@ -296,6 +298,8 @@ def test_the_theme_follows_the_system_until_it_is_switched(page, shop):
     page.goto(shop.url)
     assert brightness() < 50
     page.click("#theme")
+    assert brightness() > 200
+    page.reload()
     assert brightness() > 200
 
 

@@ -23,6 +23,7 @@ from misstep.evaluation.score_tables import (
 )
 from misstep.evaluation.scoring import Scorecard, Scored
 from misstep.masking import Masker, Masking
+from misstep.metrics.error_analysis import ErrorAnalysis, analyse_errors
 from misstep.metrics.protocols import METRIC_TITLES, PROTOCOLS, RIGHT_CALLS, Pair, Scores
 from misstep.pages.packing import Texts, facts_of, pack, task_of, task_previews
 from misstep.pages.page import RUN_MODULES, RUN_STYLES, render_page
@@ -109,7 +110,7 @@ def write_leaderboard(
         "misstep.evaluation",
         "leaderboard.html",
         styles=(*RUN_STYLES, "plots.css", "leaderboard.css"),
-        modules=RUN_MODULES,
+        modules=(*RUN_MODULES, "sorting.js"),
         script="leaderboard.js",
         card=card,
         pooled=protocol.pooled,
@@ -118,6 +119,7 @@ def write_leaderboard(
         subsets=subsets,
         metrics={metric: METRIC_TITLES[metric] for metric in metrics},
         boards=[_board(card, metric, subset) for metric in metrics for subset in ("", *subsets)],
+        analyses={each.judge.name: _analyses(each.pairs, subsets) for each in scored.joined},
         plots=overview_plots(card),
         tables=leaderboard_tables(card) + error_tables(card),
         disagreements=_pack_disagreements(scored.joined, budget, Masker(mask)),
@@ -136,6 +138,11 @@ def write_leaderboard(
 def _caveat(judge: Recorded) -> str | None:
     # Here a judge is named after its folder, and only its verdicts say what kind it is.
     return caveat(next(iter(judge.verdicts.values())).judge)
+
+
+def _analyses(pairs: Sequence[Pair], subsets: Sequence[str]) -> dict[str, ErrorAnalysis]:
+    groups = {subset: [pair for pair in pairs if pair.subset == subset] for subset in subsets}
+    return {subset: analyse_errors(group) for subset, group in groups.items() if group}
 
 
 def _board(card: Scorecard, metric: str, subset: str) -> Board:

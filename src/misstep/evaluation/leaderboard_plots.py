@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from urllib.parse import urlencode
 
 from misstep.evaluation.score_tables import ranked_judges, starred, subset_names
-from misstep.evaluation.scoring import JudgeEntry, Scorecard
-from misstep.metrics.error_analysis import Slice
+from misstep.evaluation.scoring import Scorecard
+from misstep.metrics.error_analysis import ErrorAnalysis, Slice
 from misstep.metrics.policies import Policy
 from misstep.metrics.protocols import EVERY_STEP, F1_NOTE, METRIC_TITLES, PROTOCOLS, Scores
 from misstep.pages.plots import Axis, Figure, IntervalPlot, Plot, Point, Series, evenly
@@ -32,7 +32,7 @@ def overview_plots(card: Scorecard) -> list[Plot | IntervalPlot]:
     ]
 
 
-def judge_plots(card: Scorecard, judge: JudgeEntry) -> list[Plot]:
+def judge_plots(card: Scorecard, analysis: ErrorAnalysis) -> list[Plot]:
     def plot(title: str, axis: str, counted: str, slices: Mapping[str, Slice]) -> Plot:
         def series(name: str, field: str) -> Series:
             points = [
@@ -48,8 +48,8 @@ def judge_plots(card: Scorecard, judge: JudgeEntry) -> list[Plot]:
         return Plot(title, Axis(axis, ticks=ticks), up, every, f"{counted} in each: {sizes}")
 
     return [
-        plot("Accuracy by length", "Steps in the run", "Runs", judge.diagnosis.by_length),
-        plot("Accuracy by position", "Fifth of the run", "Steps", judge.diagnosis.by_position),
+        plot("Accuracy by length", "Steps in the run", "Runs", analysis.by_length),
+        plot("Accuracy by position", "Fifth of the run", "Steps", analysis.by_position),
     ]
 
 

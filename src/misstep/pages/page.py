@@ -24,7 +24,7 @@ SHARED = "misstep.pages"
 
 # All that a page needs to list runs and open them.
 RUN_STYLES = ("theme.css", "steps.css", "transcript.css", "runs.css")
-RUN_MODULES = ("theme.js", "dom.js", "content.js", "steps.js", "transcript.js", "runs.js")
+RUN_MODULES = ("dom.js", "content.js", "steps.js", "transcript.js", "router.js", "runs.js")
 
 # What a `data:` URL would drop or misread. Escaping more would only make the page larger.
 _URL_ESCAPES = {ord(character): f"%{ord(character):02X}" for character in "%#\t\n"}
@@ -35,7 +35,7 @@ def render_page(
     template: str,
     *,
     styles: Iterable[str],
-    script: str,
+    script: str | None = None,
     modules: Iterable[str] = (),
     **context: Any,
 ) -> bytes:
@@ -46,8 +46,9 @@ def render_page(
     html = page.render(
         css=Markup(css),
         css_hash=csp_hash(css),
-        import_map={"imports": {f"pages/{name}": _module_url(name) for name in modules}},
-        javascript=Markup(_static(package, script)),
+        import_map={"imports": {f"pages/{name}": _module_url(package, name) for name in modules}},
+        theme=Markup(_static(SHARED, "theme.js")),
+        javascript=script and Markup(_static(package, script)),
         nonce=gap,
         **context,
     )
@@ -68,9 +69,9 @@ def csp_hash(source: str) -> str:
     return f"sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}"
 
 
-def _module_url(name: str) -> str:
-    """A shared module as a URL, less its top-level comments. Stack traces call it by its name."""
-    lines = _static(SHARED, name).splitlines(keepends=True)
+def _module_url(package: str, name: str) -> str:
+    """A module as a URL, less its top-level comments. Stack traces call it by its name."""
+    lines = _static(package, name).splitlines(keepends=True)
     code = "".join(line for line in lines if not line.startswith(("//", "/**", " *")))
     return f"data:text/javascript,{code}//# sourceURL={name}".translate(_URL_ESCAPES)
 

@@ -216,7 +216,6 @@ def write_page(
         SHARED,
         "figures.html",
         styles=("theme.css", "plots.css"),
-        script="theme.js",
         title=title,
         tables=tables,
         plots=plots,

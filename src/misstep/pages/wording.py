@@ -11,6 +11,7 @@ _BUILTIN_CAVEAT = (
 _UNSAFE = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff\u202a-\u202e\u2066-\u2069]"
 )
+_COLOUR_CODE = re.compile(r"\x1b\[[\d;:]*[mK]")
 
 
 def caveat(judge: str) -> str | None:
@@ -27,5 +28,5 @@ def visible(text: str) -> str:
 
 
 def one_line(text: str, limit: int = 200) -> str:
-    line = " ".join(text.split(maxsplit=limit)[:limit])
+    line = " ".join(_COLOUR_CODE.sub("", text).split(maxsplit=limit)[:limit])
     return visible(line if len(line) <= limit else line[: limit - 1] + "…")

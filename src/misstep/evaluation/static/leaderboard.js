@@ -1,11 +1,11 @@
 // The leaderboard: its switches, and each judge's disagreements with the labels.
 
 import { passagePattern, withCode } from "pages/content.js";
-import { byId, counted, currentView, el, markCurrent, parseView, viewHref } from "pages/dom.js";
+import { byId, counted, currentView, el, parseView, viewHref } from "pages/dom.js";
+import { changeView, changingLinks, fillList, startRouter } from "pages/router.js";
 import {
   bindSelects,
   cycleThrough,
-  fillList,
   filterTag,
   listKeys,
   loadTranscript,
@@ -16,14 +16,15 @@ import {
   runExits,
   runHints,
   runKeys,
-  startRouter,
+  runLink,
   unpack,
 } from "pages/runs.js";
+import { sortableTable } from "pages/sorting.js";
 import { findingNote, MARKS, markIcon, quotedFrom, stripLegend } from "pages/steps.js";
 import { stepsWithoutText, transcriptView } from "pages/transcript.js";
 
 /**
- * @typedef {Partial<Record<"metric" | "subset" | "judge" | "truly" | "called" | "call" | "within" | "run" | "step", string>>} View
+ * @typedef {Partial<Record<"metric" | "subset" | "judge" | "truly" | "called" | "call" | "sort" | "run" | "step", string>>} View
  * @typedef {import("pages/steps.js").Step & {trueMark: string, truly: string, called: string, disputed: boolean}} PairedStep
  * @typedef {{run: object, dissent: object, steps: PairedStep[]}} Dispute
  */
@@ -50,7 +51,7 @@ const isInCell = (step, view) => step.truly === view.truly && step.called === vi
 
 /** @param {Dispute} dispute @param {View} view */
 const passesFilters = ({ run, dissent, steps }, view) =>
-  (!view.within || run.subset === view.within) &&
+  (!view.subset || run.subset === view.subset) &&
   (!view.call || dissent.call === view.call) &&
   (!view.truly || steps.some((step) => isInCell(step, view)));
 
@@ -160,8 +161,8 @@ function disputeRow(dispute, view) {
 
 const OUTCOMES = { 1: "; the run passed", 0: "; the outcome is neutral", "-1": "; the run failed" };
 
-/** Draws the true labels beside the judge's, and returns the run's keys. */
-function drawDispute(view, { judge, listed, run: dispute, transcript }) {
+/** Draws the true labels beside the judge's. */
+function drawDispute(view, { judge, disputes, listed, run: dispute, transcript }) {
   const { run, dissent, steps } = dispute;
   const findings = dissent.findings ?? {};
   const hrefFor = (step) => viewHref({ ...view, step });
@@ -181,13 +182,17 @@ function drawDispute(view, { judge, listed, run: dispute, transcript }) {
   const bar = runBar(run.id, exits, pairedStrip(steps, { hrefFor, large: true }));
   // In the bar, these are in view at whichever step the run opens.
   bar.append(el("p.hint", {}, "Judged by ", el("b", {}, judge), ". ", !transcript.messages && whyNoText(run)));
-  byId("run").replaceChildren(
-    bar,
-    disputeBrief(dispute, judge, transcript.facts, hrefFor),
-    transcript.messages ? transcriptView(transcript.messages, options) : stepsWithoutText([...stepAt.keys()], options),
-    runHints(["d", "next step in dispute"]),
-  );
-  return { ...runKeys(steps, exits), d: () => cycleThrough(steps.filter(({ disputed }) => disputed)) };
+  const parent = transcript.facts["Started by"];
+  const relatives = disputes.some((each) => each.run.id === parent) && { "Started by": runLink(view, parent) };
+  return {
+    parts: [
+      bar,
+      disputeBrief(dispute, judge, { ...transcript.facts, ...relatives }, hrefFor),
+      transcript.messages ? transcriptView(transcript.messages, options) : stepsWithoutText([...stepAt.keys()], options),
+      runHints(["d", "next step in dispute"]),
+    ],
+    keys: { ...runKeys(steps, exits), d: () => cycleThrough(steps.filter(({ disputed }) => disputed)) },
+  };
 }
 
 function whyNoText({ hasText }) {
@@ -227,13 +232,17 @@ function disputeBrief({ run, dissent, steps }, judge, facts, hrefFor) {
 }
 
 const boards = [...document.querySelectorAll(".board")];
-// Each link in the overview as written names only the parts of the view that it changes.
-const changes = new Map([...byId("overview").querySelectorAll("a[href]")].map((link) => [link, parseView(link.getAttribute("href"))]));
+const links = byId("overview").querySelectorAll("a[href]");
+const aimLinks = changingLinks(links);
+const sorters = [...document.querySelectorAll(".board, #tables table")].map(sortableTable);
 
 /** Where the effect of a view, or of a change to it, is seen. */
 const sectionFor = ({ judge, call, truly }) => (call || truly ? byId("runs") : judge ? byId("diagnosis") : null);
 
 async function load(view) {
+  // Older links chose the list's subset apart from the ranking's.
+  const subset = view.within ?? view.subset;
+  Object.assign(view, { within: null, subset: boards.some(({ dataset }) => dataset.subset === subset) ? subset : "" });
   const judge = judgeOf(view);
   const disputes = await loadDisputes(judge);
   const run = disputes.find((dispute) => dispute.run.id === view.run);
@@ -242,21 +251,26 @@ async function load(view) {
 }
 
 function drawOverview(view, loaded) {
-  const { metric = boards[0].dataset.metric, subset = "" } = view;
-  const chosen = boards.find(({ dataset }) => dataset.metric === metric && dataset.subset === subset) ?? boards[0];
+  const { metric = boards[0].dataset.metric, subset } = view;
+  const ofSubset = boards.filter(({ dataset }) => dataset.subset === subset);
+  const chosen = ofSubset.find(({ dataset }) => dataset.metric === metric) ?? ofSubset[0];
   for (const board of boards) board.hidden = board !== chosen;
-  for (const panels of document.querySelectorAll("[data-judge]")) panels.hidden = panels.dataset.judge !== loaded.judge;
+  for (const panels of document.querySelectorAll("[data-judge]")) {
+    panels.hidden = panels.dataset.judge !== loaded.judge || panels.dataset.subset !== subset;
+  }
+  for (const sort of sorters) sort(view.sort);
   byId("judge").value = loaded.judge;
-  byId("within").value = view.within ?? "";
-  for (const [link, change] of changes) link.setAttribute("href", viewHref({ ...view, ...change }));
-  markCurrent(changes.keys(), (link) => Object.entries(changes.get(link)).every(([name, value]) => (view[name] ?? "") === value));
+  byId("within").value = subset;
+  aimLinks(view);
   drawDisputes(view, loaded);
 }
 
-for (const [link, change] of changes) {
-  link.addEventListener("click", () => sectionFor(change)?.scrollIntoView({ behavior: "smooth" }));
+for (const link of links) {
+  const section = sectionFor(parseView(link.getAttribute("href")));
+  link.addEventListener("click", () => section?.scrollIntoView({ behavior: "smooth" }));
 }
-bindSelects("judge", "within");
+bindSelects("judge");
+byId("within").addEventListener("change", ({ target }) => changeView({ within: null, subset: target.value }));
 byId("legend").append(stripLegend(MARKS, el("li", {}, el("span.pair.disputed"), "In dispute")));
 
 await startRouter({ load, drawOverview, drawRun: drawDispute, overviewKeys: listKeys });

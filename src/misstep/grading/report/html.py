@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 from pathlib import Path
 from typing import Literal
+from urllib.parse import quote
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -15,7 +16,7 @@ from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Finding, Verdict
 from misstep.grading.report.wording import headline
 from misstep.grading.tallies import GradedJob
-from misstep.metrics.origins import OriginKind, find_origins
+from misstep.metrics.origins import Origin, OriginKind, find_origins
 from misstep.metrics.summary import POSITION_BINS, State, position_bin, state_of
 from misstep.pages.packing import Conversation, Texts, facts_of, task_of, task_previews
 from misstep.pages.page import RUN_MODULES, RUN_STYLES, compile_templates, render_page
@@ -75,14 +76,14 @@ def _render(run: GradedJob, draft: ReportDraft) -> bytes:
         _PACKAGE,
         "report.html",
         styles=(*RUN_STYLES, "report.css"),
-        modules=RUN_MODULES,
+        modules=(*RUN_MODULES, "search.js"),
         script="report.js",
         run=run,
         summary=summary,
         headline=headline(summary),
         caveat=caveat(run.judge),
         category_title=category_title,
-        kind_places=payload.kinds,
+        kind_name=_kind_name,
         bins=[summary.first_error_bins[place] for place in range(POSITION_BINS)],
         has_doubt=any(row.doubt is not None for row in rows),
         held=Counter(row.state for row in rows),
@@ -91,8 +92,12 @@ def _render(run: GradedJob, draft: ReportDraft) -> bytes:
         index={
             "runs": rows,
             "kinds": [
-                {"title": one_line(category_title(category)), "tool": tool}
-                for category, tool in payload.kinds
+                {
+                    "name": _kind_name(kind),
+                    "title": one_line(category_title(kind.category)),
+                    "tool": kind.tool,
+                }
+                for kind in payload.kinds
             ],
             "markNames": _mark_names(run.judge),
             "outcomeNames": _outcome_names(run.judge),
@@ -100,6 +105,11 @@ def _render(run: GradedJob, draft: ReportDraft) -> bytes:
         },
         transcripts=_TRANSCRIPTS,
     )
+
+
+def _kind_name(kind: OriginKind) -> str:
+    """What a link calls a kind of origin. It means the same in every report."""
+    return f"{quote(visible(kind.category or ''))}:{visible(kind.tool or '')}"
 
 
 def _mark_names(judge: str) -> dict[str, str]:
@@ -152,6 +162,14 @@ def _groups(verdict: Verdict, run: Trajectory) -> set[Hashable]:
     }
 
 
+class _RowOrigin(Struct, omit_defaults=True):
+    kind: int
+    """A place in `_Payload.kinds`."""
+    step: int
+    note: str
+    irreversible: bool = False
+
+
 class _Row(Struct, omit_defaults=True, rename="camel"):
     """What the list shows of a run."""
 
@@ -162,12 +180,12 @@ class _Row(Struct, omit_defaults=True, rename="camel"):
     marks: list[_Mark]
     irreversible: list[int]
     """Steps that cannot be undone, right or wrong."""
-    kinds: list[int]
-    """Its origins, as places in `_Payload.kinds`. The first error's comes first."""
-    first_error: int | None = None
+    origins: list[_RowOrigin]
+    """In order, the first that each filter would ask for."""
+    parent: str | None = None
     bin: int | None = None
     note: str = ""
-    """The first error's reason, or why the run is unscored."""
+    """Why the run is unscored."""
     log_outcome: int | None = None
     judge_outcome: int | None = None
     doubt: float | None = None
@@ -212,7 +230,9 @@ class _Payload:
         steps = run.steps
         origins = find_origins(verdict, run)
         origin_steps = {origin.step for origin in origins}
-        kinds = dict.fromkeys(origin.kind for origin in origins)
+        firsts: dict[Hashable, Origin] = {}
+        for origin in origins:
+            firsts.setdefault((origin.kind, origin.irreversible), origin)
         return _Row(
             # An address cannot carry half a surrogate pair, and the id is the run's address.
             id=visible(verdict.record_id),
@@ -221,14 +241,18 @@ class _Payload:
             steps=steps,
             marks=[_mark(verdict.step_labels.get(step), step in origin_steps) for step in steps],
             irreversible=[step for step, finding in verdict.steps.items() if finding.irreversible],
-            kinds=[self.kinds.setdefault(kind, len(self.kinds)) for kind in kinds],
-            first_error=verdict.first_error,
+            origins=[self._row_origin(origin) for origin in firsts.values()],
+            parent=run.parent_id and visible(run.parent_id),
             bin=position_bin(origins[0].step, steps) if origins else None,
-            note=one_line(origins[0].reason if origins else verdict.error or ""),
+            note=one_line(verdict.error or ""),
             log_outcome=run.final_label,
             judge_outcome=verdict.final_label,
             doubt=verdict.doubt(),
         )
+
+    def _row_origin(self, origin: Origin) -> _RowOrigin:
+        kind = self.kinds.setdefault(origin.kind, len(self.kinds))
+        return _RowOrigin(kind, origin.step, one_line(origin.reason), origin.irreversible)
 
     def _transcript(self, run: Trajectory, verdict: Verdict) -> _Transcript:
         return _Transcript(

@@ -1,6 +1,6 @@
 // Labelled steps: a run as a strip of them, and what one judge says about each.
 
-import { withCode } from "pages/content.js";
+import { withCode, withHits, withoutTerminalCodes } from "pages/content.js";
 import { el } from "pages/dom.js";
 
 /** @typedef {{position: number, mark: keyof MARKS, irreversible: boolean}} Step */
@@ -48,6 +48,7 @@ export function stripLegend(names, last) {
  * @property {Record<string, string>} names What each mark is called.
  * @property {(category: string) => string} categoryTitle
  * @property {(position: number) => string} hrefFor
+ * @property {RegExp | null} [search]
  */
 
 const MOST_LINKS = 12;
@@ -68,7 +69,7 @@ export const quotedFrom = (findings, position) =>
 
 /** @param {Step} step @param {Judgement} judgement */
 export function findingNote({ position, mark, irreversible }, judgement) {
-  const { findings, names, categoryTitle } = judgement;
+  const { findings, names, categoryTitle, search } = judgement;
   const { reason, category, cause, evidence = [], probabilities } = findings[position] ?? {};
   if (mark === "good" && !(reason || category || irreversible || probabilities)) return null;
   const symptoms = judgement.steps
@@ -78,7 +79,7 @@ export function findingNote({ position, mark, irreversible }, judgement) {
     "div.finding-head",
     {},
     el("b.label", {}, names[mark]),
-    category && category !== "follows_error" && el("b", {}, categoryTitle(category)),
+    category && category !== "follows_error" && el("b", {}, withHits(categoryTitle(category), search)),
     irreversible && irreversibleTag(),
     probabilities && probabilityList(probabilities),
   );
@@ -86,7 +87,7 @@ export function findingNote({ position, mark, irreversible }, judgement) {
     `div.finding.${mark}`,
     {},
     head,
-    reason && el("p", {}, withCode(reason)),
+    reason && el("p", {}, withCode(reason, search)),
     evidence.map((quote) => quotation(quote, position, judgement)),
     mark === "symptom" && el("p.links", {}, "↑ Caused by ", stepLinks([cause], judgement)),
     symptoms.length > 0 && el("p.links", {}, "↓ Spoils ", stepLinks(symptoms, judgement)),
@@ -103,7 +104,7 @@ function stepLinks(positions, { hrefFor }) {
 function quotation({ message, text }, position, { steps, hrefFor }) {
   const noun = steps.some((step) => step.position === message) ? "step" : "message";
   const source = message !== position && el("a", { href: hrefFor(message) }, `${noun} ${message}`);
-  return el("blockquote", {}, el("q", {}, text), source);
+  return el("blockquote", {}, el("q", {}, withoutTerminalCodes(text)), source);
 }
 
 function probabilityList(probabilities) {

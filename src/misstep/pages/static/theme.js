@@ -1,7 +1,21 @@
-// The switch between light and dark.
+// The switch between light and dark. A page may run this before its body is read, so that it never flashes.
 
-document.getElementById("theme").addEventListener("click", () => {
+{
   const { dataset } = document.documentElement;
-  const preferred = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
-  dataset.theme = (dataset.theme ?? preferred) === "dark" ? "light" : "dark";
-});
+  const inStorage = (use) => {
+    try {
+      return use(localStorage);
+    } catch {
+      return null; // The browser may refuse, and the choice then lasts as long as the page.
+    }
+  };
+  const saved = inStorage((storage) => storage.getItem("misstep:theme"));
+  if (saved) dataset.theme = saved;
+
+  document.addEventListener("click", ({ target }) => {
+    if (!target.closest("#theme")) return;
+    const preferred = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+    dataset.theme = (dataset.theme ?? preferred) === "dark" ? "light" : "dark";
+    inStorage((storage) => storage.setItem("misstep:theme", dataset.theme));
+  });
+}

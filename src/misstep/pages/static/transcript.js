@@ -1,6 +1,6 @@
 // A run's messages. It knows no judge: `notesFor` supplies whatever is said about a step.
 
-import { aside, formatJson, textBlock } from "pages/content.js";
+import { aside, formatJson, searchable, textBlock, withHits } from "pages/content.js";
 import { counted, el, markCurrent } from "pages/dom.js";
 import { markIcon } from "pages/steps.js";
 
@@ -13,10 +13,15 @@ import { markIcon } from "pages/steps.js";
  * @property {Record<string, string>} names What each mark is called.
  * @property {(position: number) => Node | Node[] | null} notesFor
  * @property {(position: number) => RegExp | null} highlightFor
+ * @property {RegExp | null} [search] What the reader is looking for.
  * @property {string} [tools] The tools' definitions, as JSON.
  */
 
 const SPEAKERS = { system: "System", user: "User", tool: "Tool" };
+const LONGEST_NOTE = 200;
+
+/** A short system message, such as a user's slash command, is a note and is read with the rest. */
+export const isPrompt = (role, text) => role === "system" && text.length > LONGEST_NOTE;
 
 /** @param {Message[]} messages @param {TranscriptOptions} options */
 export function transcriptView(messages, options) {
@@ -38,12 +43,11 @@ export function stepsWithoutText(positions, options) {
   );
 }
 
-/** Scrolls to a message, and opens any fold that hides the words of interest in it. */
+/** Scrolls to a message, and to the words of interest in it. */
 export function revealMessage(transcript, position) {
   const target = transcript.querySelector(`[data-position="${position}"]`);
   markCurrent(transcript.querySelectorAll("[data-position]"), (other) => other === target);
   if (!target) return;
-  for (const button of target.querySelectorAll(".folded.hides-match > .unfold")) button.click();
   target.querySelector(":scope > .aside.prompt")?.setAttribute("open", "");
   target.focus({ preventScroll: true });
   target.scrollIntoView({ block: "start" });
@@ -65,16 +69,23 @@ function toolsTurn(tools) {
   );
 }
 
-function plainBody({ role, text, name, failed }, position, { highlightFor }) {
-  const highlight = highlightFor(position);
-  if (role === "system") {
-    const title = `System prompt, ${counted(text.length, "character")}`;
-    const prompt = aside(title, () => textBlock(text, { highlight, fold: false }));
+/** Text that stays closed, unless the search finds something in it. */
+function closedText(title, text, marks) {
+  const open = Boolean(marks.search?.test(searchable(text)));
+  return aside(title, () => textBlock(text, { ...marks, fold: open }), { open });
+}
+
+const marksFor = (position, { highlightFor, search }) => ({ highlight: highlightFor(position), search });
+
+function plainBody({ role, text, name, failed }, position, options) {
+  const marks = marksFor(position, options);
+  if (isPrompt(role, text)) {
+    const prompt = closedText(`System prompt, ${counted(text.length, "character")}`, text, marks);
     prompt.classList.add("prompt");
     return prompt;
   }
   const stray = `${failed ? "Failure" : "Result"}${name ? ` from ${name}` : ""} that answers no call`;
-  return [role === "tool" && el("p.hint", {}, stray), textBlock(text, { code: role === "tool", highlight })];
+  return [role === "tool" && el("p.hint", {}, stray), textBlock(text, { code: role === "tool", ...marks })];
 }
 
 function stepFrame(position, { hrefFor, markFor, names, notesFor }, ...body) {
@@ -85,31 +96,30 @@ function stepFrame(position, { hrefFor, markFor, names, notesFor }, ...body) {
 
 function stepTurn(messages, position, options) {
   const { text, calls, reasoning, source, state } = messages[position];
-  const { highlightFor } = options;
-  const highlight = highlightFor(position);
+  const marks = marksFor(position, options);
   const spoke = text.trim() !== "";
   return stepFrame(
     position,
     options,
     state && aside("New in the session's state", () => el("pre.text", {}, formatJson(state))),
-    reasoning && aside("Reasoning", () => textBlock(reasoning, { highlight, fold: false })),
-    spoke && textBlock(text, { highlight }),
+    reasoning && closedText("Reasoning", reasoning, marks),
+    spoke && textBlock(text, marks),
     !spoke && calls.length === 0 && el("p.hint", {}, "An empty message"),
-    calls.map((call) => el("div.exchange", {}, callPane(call, highlight), resultPane(messages, call.result, highlightFor))),
+    calls.map((call) => el("div.exchange", {}, callPane(call, marks), resultPane(messages, call.result, options))),
     source && el("p.hint.source", {}, `In the log: ${source}`),
   );
 }
 
-function callPane(call, highlight) {
-  const title = el("h3", {}, "Calls ", el("code", {}, call.name));
-  return el("div", {}, title, textBlock(call.arguments, { code: true, highlight }));
+function callPane(call, marks) {
+  const title = el("h3", {}, "Calls ", el("code", {}, withHits(call.name, marks.search)));
+  return el("div", {}, title, textBlock(call.arguments, { code: true, ...marks }));
 }
 
-function resultPane(messages, position, highlightFor) {
+function resultPane(messages, position, options) {
   if (position === null) return el("div", {}, el("h3", {}, "No result in the log"));
   const { text, failed, guessed } = messages[position];
   const title = failed ? el("h3.failed", {}, "Failed") : el("h3", {}, text ? "Result" : "Empty result");
-  const body = textBlock(text, { code: true, highlight: highlightFor(position) });
+  const body = textBlock(text, { code: true, ...marksFor(position, options) });
   const doubt = guessed && el("p.hint", {}, "Paired by guess: it may answer another call of this step");
   return el("div", { "data-position": position, tabindex: -1 }, title, doubt, body);
 }

@@ -1,14 +1,12 @@
 // The report: filtering, searching and drawing the runs that `html.py` put into the page.
 
 import { passagePattern, withCode } from "pages/content.js";
-import { byId, counted, currentView, el, markCurrent, parseView, viewHref } from "pages/dom.js";
+import { byId, counted, currentView, el, viewHref } from "pages/dom.js";
+import { changeView, changingLinks, fillList, startRouter, visit } from "pages/router.js";
 import {
   bindSelects,
-  currentStep,
   cycleThrough,
-  fillList,
   filterTag,
-  focusRow,
   listKeys,
   loadTranscript,
   outcomeReason,
@@ -18,11 +16,9 @@ import {
   runExits,
   runHints,
   runKeys,
-  showView,
-  startRouter,
-  unpack,
-  visit,
+  runLink,
 } from "pages/runs.js";
+import { addFinder, searchRuns } from "pages/search.js";
 import { findingNote, irreversibleTag, isError, MARKS, quotedFrom, stepStrip, stripLegend } from "pages/steps.js";
 import { transcriptView } from "pages/transcript.js";
 
@@ -43,26 +39,16 @@ const allRuns = embedded.runs.map((row, place) => {
   return { ...row, place, steps, irreversible };
 });
 
-/** Maps each run that mentions the query to the first message that does, or else to null. */
-async function searchRuns(query) {
-  const { texts, transcripts } = await unpack("transcripts");
-  const pattern = passagePattern([query]) ?? /(?:)/;
-  const mentions = (text) => typeof text === "string" && pattern.test(text);
-  const found = texts.map(mentions);
-  // Every run shares its system prompt, so a match there would single out none.
-  const inMessage = ({ role, text, reasoning, calls = [] }) =>
-    role !== "system" && (found[text] || found[reasoning] || calls.some((call) => found[call.arguments] || mentions(call.name)));
-  const inFinding = ({ reason, category }) => mentions(reason) || mentions(categoryTitle(category));
+const runsById = new Map(allRuns.map((run) => [run.id, run]));
 
-  const hits = new Map();
-  for (const run of allRuns) {
-    const { conversation, findings, facts, error, finalReason } = transcripts[run.place];
-    const position = conversation.messages.findIndex(inMessage);
-    const aboutRun = [run.id, error, finalReason, ...Object.values(facts)];
-    if (position >= 0) hits.set(run, position);
-    else if (aboutRun.some(mentions) || Object.values(findings).some(inFinding)) hits.set(run, null);
-  }
-  return hits;
+/** Older links name a kind of origin by its place in the list. */
+const kindOf = ({ origin }) => (/^\d+$/.test(origin) ? originKinds[origin] : originKinds.find(({ name }) => name === origin));
+
+/** The origin that a view's filters are about, if they are about one. */
+function originInQuestion({ origins }, view, kind) {
+  const ofKind = origins.filter((origin) => !view.origin || originKinds[origin.kind] === kind);
+  const irreversible = view.show === "irreversible" && ofKind.find((origin) => origin.irreversible);
+  return irreversible || (view.origin && ofKind[0]) || undefined;
 }
 
 /** @typedef {Partial<Record<"show" | "origin" | "bin" | "q" | "sort" | "run" | "step", string>>} View */
@@ -78,56 +64,60 @@ const severity = (run) => (run.irreversible ? -1 : WORST_FIRST.indexOf(run.state
 
 const SORT_KEYS = new Map([
   ["input", (run) => run.place],
-  ["earliest", (run) => run.firstError ?? Number.MAX_SAFE_INTEGER],
+  ["earliest", (run) => run.origins[0]?.step ?? Number.MAX_SAFE_INTEGER],
   ["longest", (run) => -run.steps.length],
   ["doubt", (run) => -(run.doubt ?? 0)],
 ]);
 
-/** The runs that pass a view's filters, in its order, and where its search found each. @param {View} view */
+/** The runs that pass a view's filters, in its order, and the message that each opens at. @param {View} view */
 async function selectRuns(view) {
   const { show, origin, bin, q, sort } = view;
-  const hits = q ? await searchRuns(q) : null;
+  const hits = q ? await searchRuns(q, allRuns, categoryTitle) : null;
+  const kind = kindOf(view);
+  const originOf = (run) => originInQuestion(run, view, kind);
   const isShown = SHOW.get(show) ?? ((run) => run.state === show);
   const sortKey = SORT_KEYS.get(sort) ?? severity;
   const runs = allRuns.filter(
-    (run) =>
-      (!show || isShown(run)) &&
-      (!origin || run.kinds.includes(Number(origin))) &&
-      (!bin || run.bin === Number(bin)) &&
-      (!hits || hits.has(run)),
+    (run) => (!show || isShown(run)) && (!origin || originOf(run)) && (!bin || run.bin === Number(bin)) && (!hits || hits.has(run)),
   );
-  return { runs: runs.sort((a, b) => sortKey(a) - sortKey(b)), hits };
+  const opensAt = (run) => hits?.get(run) ?? originOf(run)?.step;
+  return { runs: runs.sort((a, b) => sortKey(a) - sortKey(b)), originOf, opensAt };
 }
 
 const ROWS_AT_A_TIME = 50;
 const STATES = { clean: "No error found", unscored: "Unscored", partial: "Partly labelled" };
 
-function drawOverview(view, { runs, hits }) {
+const aimFilters = changingLinks(document.querySelectorAll("[data-filter]"));
+
+function drawOverview(view, { runs, originOf, opensAt }) {
   for (const [id, value] of [
-    ["search", view.q],
+    ["search", view.q?.replace(/[\r\n]/g, " ")],
     ["show", view.show],
     ["sort", view.sort],
   ]) {
     byId(id).value = value ?? "";
   }
-  markCurrent(document.querySelectorAll("[data-filter]"), (link) =>
-    Object.entries(parseView(link.hash)).every(([name, value]) => view[name] === value),
-  );
+  aimFilters(view);
   byId("tally").replaceChildren(runCount(runs.length, allRuns.length), ...filterTags(view));
-  const rows = runs.map((run) => () => runRow(run, view, hits?.get(run)));
-  fillList(rows, { atATime: ROWS_AT_A_TIME, whenEmpty: "No run matches." });
+  const rows = runs.map((run) => () => runRow(run, view, originOf(run), opensAt(run)));
+  const isUnknown = view.origin && !kindOf(view);
+  const whenEmpty = isUnknown
+    ? `This page holds no origin called “${view.origin}”. The link may be from another grading.`
+    : "No run matches.";
+  fillList(rows, { atATime: ROWS_AT_A_TIME, whenEmpty });
 }
 
-/** The state of a run, or the kind of its first error. */
-function runStatus(run) {
+/** The state of a run, or the kind of one origin: its first, unless another is asked for. */
+function runStatus(run, origin) {
   if (run.state !== "errors") return el(`p.status.${run.state}`, {}, el("b", {}, STATES[run.state]));
-  const { title, tool } = originKinds[run.kinds[0]];
+  const { kind, step } = origin ?? run.origins[0];
+  const { title, tool } = originKinds[kind];
   return el(
     "p.status.errors",
     {},
-    el("b", {}, `Step ${run.firstError}: ${title}`),
+    el("b", {}, `Step ${step}: ${title}`),
     tool && el("code", {}, tool),
-    run.irreversible && irreversibleTag(),
+    (origin ?? run).irreversible && irreversibleTag(),
   );
 }
 
@@ -139,15 +129,16 @@ function runOutcomes({ logOutcome, judgeOutcome }) {
   ].filter(Boolean);
 }
 
-function runRow(run, view, foundAt) {
+function runRow(run, view, origin, opensAt) {
+  const { note } = origin ?? run.origins[0] ?? run;
   const hrefFor = (step) => viewHref({ ...view, run: run.id, step });
-  const link = el("a.run-link", { href: hrefFor(foundAt), title: run.note ?? run.id }, run.id);
+  const link = el("a.run-link", { href: hrefFor(opensAt), title: note || run.id }, run.id);
   return el(
     "li.run-row",
     {},
     el("div", {}, el("p", {}, link), el("p.hint", {}, run.task)),
     stepStrip(run.steps, { hrefFor, names: markNames }),
-    el("div", {}, runStatus(run), run.note && el("p.hint", {}, withCode(run.note))),
+    el("div", {}, runStatus(run, origin), note ? el("p.hint", {}, withCode(note)) : null),
     el(
       "div.outcomes",
       {},
@@ -157,10 +148,10 @@ function runRow(run, view, foundAt) {
 }
 
 function filterTags(view) {
-  const kind = originKinds[Number(view.origin)];
+  const kind = kindOf(view);
   const from = 10 * Number(view.bin);
   const tags = [
-    view.origin && ["origin", kind ? [kind.title, kind.tool].filter(Boolean).join(" in ") : "Origin"],
+    view.origin && ["origin", kind ? [kind.title, kind.tool].filter(Boolean).join(" in ") : "Unknown origin"],
     view.bin && ["bin", `First error ${from}–${from + 10}% of the way through`],
   ];
   return tags.filter(Boolean).map(([name, words]) => filterTag(words, { ...view, [name]: null }));
@@ -168,39 +159,54 @@ function filterTags(view) {
 
 const ORIGINS_IN_BRIEF = 5;
 
-/** Returns the run's keys. Next and previous go through `runs`. */
-function drawRun(view, { run, transcript, runs }) {
+/** Next and previous go through `runs`. */
+function drawRun(view, { run, transcript, runs, opensAt }) {
   const { messages, findings, tools } = transcript;
   const hrefFor = (step) => viewHref({ ...view, step });
-  const judgement = { steps: run.steps, findings, names: markNames, categoryTitle, hrefFor };
+  const search = passagePattern([view.q ?? ""]);
+  const judgement = { steps: run.steps, findings, names: markNames, categoryTitle, hrefFor, search };
   const stepAt = new Map(run.steps.map((step) => [step.position, step]));
   const exits = runExits(
     view,
-    runs.map(({ id }) => ({ run: id })),
+    runs.map((each) => ({ run: each.id, step: opensAt(each) })),
   );
-  const cause = () => findings[currentStep()]?.cause;
+  const cause = () => findings[currentView().step]?.cause;
 
-  byId("run").replaceChildren(
-    runBar(run.id, exits, stepStrip(run.steps, { hrefFor, names: markNames, large: true })),
-    brief(run, transcript, hrefFor),
-    transcriptView(messages, {
-      tools,
-      hrefFor,
-      names: markNames,
-      markFor: (position) => stepAt.get(position).mark,
-      notesFor: (position) => findingNote(stepAt.get(position), judgement),
-      highlightFor: (position) => passagePattern([view.q ?? "", ...quotedFrom(findings, position)]),
-    }),
-    runHints(["e", "next error"], ["c", "its cause"]),
-  );
+  const bar = runBar(run.id, exits, stepStrip(run.steps, { hrefFor, names: markNames, large: true }));
+  const turns = transcriptView(messages, {
+    tools,
+    hrefFor,
+    search,
+    names: markNames,
+    markFor: (position) => stepAt.get(position).mark,
+    notesFor: (position) => findingNote(stepAt.get(position), judgement),
+    highlightFor: (position) => passagePattern(quotedFrom(findings, position)),
+  });
+  const finder = addFinder(bar, turns, view.q);
+  const hints = runHints(["e", "next error"], ["c", "its cause"], ["/", "search"], ["f F", "next and previous match"]);
   return {
-    ...runKeys(run.steps, exits),
-    e: () => cycleThrough(run.steps.filter(isError)),
-    c: () => cause() !== undefined && visit(hrefFor(cause())),
+    parts: [bar, brief(run, transcript, view), el("h2.unseen", {}, "Transcript"), turns, hints],
+    onArrival: finder.onArrival,
+    keys: {
+      ...runKeys(run.steps, exits),
+      ...finder.keys,
+      e: () => cycleThrough(run.steps.filter(isError)),
+      c: () => cause() !== undefined && visit(hrefFor(cause())),
+    },
   };
 }
 
-function brief(run, { messages, findings, facts, error, finalReason }, hrefFor) {
+/** Links to the run that started this one, and to those that it started, where the page holds them. */
+function relatives(run, view) {
+  const children = allRuns.filter(({ parent }) => parent === run.id);
+  return {
+    ...(runsById.has(run.parent) && { "Started by": runLink(view, run.parent) }),
+    ...(children.length && { "Sub-agents": children.map(({ id }, place) => [place > 0 && ", ", runLink(view, id)]) }),
+  };
+}
+
+function brief(run, { messages, findings, facts, error, finalReason }, view) {
+  const hrefFor = (step) => viewHref({ ...view, step });
   const origins = run.steps.filter(({ mark }) => mark === "origin");
   const originLine = ({ position, irreversible }) => {
     const { category, reason } = findings[position] ?? {};
@@ -217,11 +223,11 @@ function brief(run, { messages, findings, facts, error, finalReason }, hrefFor) 
     error && el("p", {}, error),
     outcomeReason(finalReason),
   ];
-  return runBrief(parts, [length, ...runOutcomes(run)], facts);
+  return runBrief(parts, [length, ...runOutcomes(run)], { ...facts, ...relatives(run, view) });
 }
 
 async function load(view) {
-  const run = allRuns.find(({ id }) => id === view.run);
+  const run = runsById.get(view.run);
   const [selection, transcript] = await Promise.all([selectRuns(view), run && loadTranscript(run.place)]);
   return { ...selection, run, transcript };
 }
@@ -229,12 +235,8 @@ async function load(view) {
 const report = { load, drawOverview, drawRun, overviewKeys: { ...listKeys, "/": () => byId("search").focus() } };
 
 byId("legend").append(stripLegend(markNames, el("li.irreversible-tag", {}, "Irreversible")));
-byId("search").addEventListener("input", ({ target }) => {
-  // Replacing the address fires no event.
-  history.replaceState(null, "", viewHref({ ...currentView(), q: target.value }));
-  showView(report);
-});
-byId("search").addEventListener("keydown", ({ key }) => key === "Enter" && focusRow(1));
+byId("search").addEventListener("input", ({ target }) => changeView({ q: target.value }, { replace: true }));
+byId("search").addEventListener("keydown", ({ key }) => key === "Enter" && byId("list").querySelector(".run-link")?.focus());
 bindSelects("show", "sort");
 for (const link of document.querySelectorAll("[data-filter]")) {
   link.addEventListener("click", () => byId("runs").scrollIntoView({ behavior: "smooth" }));
