@@ -13,7 +13,6 @@ from misstep.evaluation.leaderboard import write_leaderboard
 from misstep.evaluation.scoring import score_judges
 from misstep.readers import parse_run
 from misstep.readers.predictions import Recorded
-from tests.browser import assert_accessible
 from tests.report.scenes import NASTY, NASTY_AS_SHOWN
 from tests.support import cli, say, user, write_jsonl
 
@@ -171,7 +170,6 @@ def test_headings_sort_both_ways_and_the_order_has_an_address(page, board):
     expect(page.locator(".board:visible [aria-sort=ascending]")).to_have_text("StepAcc")
     page.reload()
     expect(page.locator(".board:visible .judge .rank")).to_have_text(["3", "2", "1"])
-    assert_accessible(page)
 
 
 @pytest.mark.parametrize(

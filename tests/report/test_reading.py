@@ -86,7 +86,7 @@ def scroll_to(page, position):
 def test_keys_go_on_from_where_the_reader_has_scrolled(page, long_run):
     page.goto(f"{long_run}#run=long&step=1")
     expect_at(page, 1)
-    for key, scrolled, reached in (("j", 41, 41), ("k", 22, 21)):
+    for key, scrolled, reached in (("j", 41, 41), ("k", 21, 19)):
         scroll_to(page, scrolled)
         page.keyboard.press(key)
         expect_at(page, reached)

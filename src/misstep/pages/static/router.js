@@ -79,7 +79,8 @@ const placeNow = () => ({ scroll: scrollY, focus: document.activeElement, rows: 
 
 function returnTo({ scroll, focus, rows }) {
   while (byId("list").children.length < rows && rowQueue.undrawn.length) drawMoreRows();
-  focus.focus({ preventScroll: true });
+  // In a run, the focus stays with the step that the address names.
+  if (byId("run").hidden) focus.focus({ preventScroll: true });
   scrollTo(0, scroll);
 }
 
