@@ -72,7 +72,7 @@ def test_a_run_counts_its_matches_and_shows_each_though_it_is_folded(page, long_
     page.goto(f"{long_run}#run=long")
     expect(page.locator(".run-bar")).to_be_visible()
     page.keyboard.type("/needle\n")
-    for key, place in (("", 1), ("f", 2), ("f", 3), ("f", 1), ("F", 3)):
+    for key, place in (("", 1), ("\n", 2), ("f", 3), ("f", 1), ("F", 3)):
         page.keyboard.type(key)
         expect(page.locator(".finder .hint")).to_have_text(f"{place} of 3 matches")
         expect(page.locator(".folded mark").nth(place - 1)).to_be_in_viewport()
@@ -174,3 +174,5 @@ def test_a_phone_shows_the_whole_of_a_runs_name(page, tmp_path):
     assert page.locator("p:has(.run-link)").evaluate(is_whole)
     page.locator(".run-link").click()
     assert page.locator("#run h1").evaluate(is_whole)
+    page.get_by_role("button", name="Find").click()
+    assert page.locator(".run-bar").evaluate(is_whole)

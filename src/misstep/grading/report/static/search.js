@@ -89,13 +89,17 @@ export function addFinder(bar, transcript, query = "") {
   };
 
   box.value = query.replace(/\s/g, " ");
-  box.addEventListener("keydown", ({ key, shiftKey }) => {
+  box.addEventListener("keydown", async ({ key, shiftKey }) => {
     if (key === "Escape") bar.querySelector("h1").focus();
     if (key !== "Enter") return;
     if (box.value === query.replace(/\s/g, " ")) return move(shiftKey ? -1 : 1);
     const q = box.value;
     box.value = query;
-    changeView({ q, step: null }).then(() => document.querySelector("[title='Next match']").click());
+    await changeView({ q, step: null });
+    // The run is drawn afresh. With the focus on its own button, Enter goes on through the matches.
+    const next = document.querySelector(".finder > :last-child");
+    next.focus();
+    next.click();
   });
   bar.querySelector(".place").after(button("Find in this run", "Find", open));
   bar.append(finder);
