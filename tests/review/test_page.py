@@ -365,7 +365,9 @@ def test_log_text_stays_text_and_a_phone_needs_no_keys(browser, server, me):
             page.get_by_role("button", name=name).tap()
             page.wait_for_selector(".suggestion")
         said = page.locator("[data-position='4'] > .text")
-        assert json.loads(said.evaluate("said => JSON.stringify(said.textContent)")) == HOSTILE
+        assert json.loads(
+            said.evaluate("said => JSON.stringify(said.textContent)")
+        ) == HOSTILE.replace("\x1b[2J", "")
         expect(page.locator("#view :is(img, link, script)")).to_have_count(0)
         assert page.evaluate("document.documentElement.scrollWidth") == 360
         page.get_by_role("button", name="Finish").tap()

@@ -89,9 +89,11 @@ export function addFinder(bar, transcript, query = "") {
   };
 
   box.value = query.replace(/\s/g, " ");
-  box.addEventListener("keydown", async ({ key, shiftKey }) => {
+  box.addEventListener("keydown", async (event) => {
+    const { key, shiftKey } = event;
     if (key === "Escape") bar.querySelector("h1").focus();
     if (key !== "Enter") return;
+    event.preventDefault();
     if (box.value === query.replace(/\s/g, " ")) return move(shiftKey ? -1 : 1);
     const q = box.value;
     box.value = query;
