@@ -93,6 +93,7 @@ def test_what_cannot_be_compared_says_why():
     assert "not a folder of `misstep probe run`" in compare("set.jsonl", usual, status=2)
     assert "no scoring flags" in compare(usual, usual, "--labels", "set.jsonl", status=2)
     assert "one mode" in compare(usual, shutil.copytree(SAMPLE / "run", "released"), status=2)
+    assert "not verdicts" in cli("select", usual).stderr
     (other / "results.json").unlink()
     assert "unfinished" in compare(usual, other, status=2)
 

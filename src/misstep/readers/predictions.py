@@ -88,6 +88,8 @@ def _judges_in(path: Path, scan: Scan[_Prediction]) -> Iterator[Recorded]:
         by_file = _read(find_files([path]), scan)
     elif (path / RUN_VERDICTS).exists():
         by_file = _read([InputFile(path / RUN_VERDICTS, f"{path.name}/{RUN_VERDICTS}")], scan)
+    elif (path / "probe.json").exists():
+        raise MisstepError(f"{path} holds a probe's answers, not verdicts: see `misstep compare`")
     elif (path / RUN_STORE).exists():
         raise unfinished_run(path)
     else:
