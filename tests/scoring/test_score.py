@@ -66,7 +66,7 @@ def test_first_error_accuracy_with_failures_as_misses_stands_beside_the_official
     figures = overall(given, labels)
     assert (figures["first_error_acc"], figures["first_error_acc_strict"]) == (1, 0.5)
     shown = cli("score", "judge.jsonl", "--labels", "labels.jsonl", "--csv", "out.csv").stdout
-    assert "FirstErrAcc, failures as misses" in shown
+    assert "First error, failures as misses" in shown
     assert "failed,first_error_acc_strict," in Path("out.csv").read_text()
     assert "as misses" not in cli("score", "labels.jsonl", "--labels", "labels.jsonl").stdout
 

@@ -37,7 +37,7 @@ STRICT = "first_error_acc_strict"
 METRIC_TITLES = {
     "step_acc": "StepAcc",
     "first_error_acc": "FirstErrAcc",
-    STRICT: "FirstErrAcc, failures as misses",
+    STRICT: "First error, failures as misses",
     "outcome_acc": "OutcomeAcc",
     "error_acc": "Error acc",
     "correct_acc": "Correct acc",
