@@ -17,6 +17,9 @@ from misstep.readers.shapes import (
     role_of,
 )
 
+# Bookkeeping, and the provider's copy of the message: all slow to search for unread calls.
+_NOT_DIALOGUE = {"raw_data", "usage", "cost", "timestamp", "turn_idx"}
+
 
 def _runs(records: Iterable[Record]) -> Iterator[Record]:
     for record in records:
@@ -89,7 +92,7 @@ def _seen_by_agent(messages: Iterable[object]) -> Iterator[Json]:
                 failed = message.get("error") is True
                 yield message | {"tool_call_id": message.get("id"), "is_error": failed or None}
         elif role != "user" or not message.get("tool_calls"):
-            yield message
+            yield {name: value for name, value in message.items() if name not in _NOT_DIALOGUE}
 
 
 FORMAT = Format(lambda record: "traj" in record or "simulations" in record, _parse, _runs)
