@@ -108,7 +108,7 @@ def test_the_first_screen_ranks_judges_with_what_they_left_out(page, board):
 
 def test_the_subset_and_the_metric_switch_apart_and_have_an_address(page, board):
     page.goto(board)
-    page.get_by_role("link", name="FirstErrAcc").click()
+    page.get_by_role("link", name="FirstErrAcc", exact=True).click()
     expect(page.locator(".board:visible thead .score")).to_have_text("FirstErrAcc")
     page.get_by_role("link", name="desk", exact=True).click()
     page.reload()
