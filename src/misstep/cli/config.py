@@ -17,6 +17,8 @@ CONFIG_FORMAT = 1
 _ONLY_IN_A_TABLE = {"out", "to", "model", "data", "task", "limit", "verdicts"}
 # In these commands a flag is about another model than the judge that the rest of the file is for.
 _NOT_INHERITED = {"probe build": {"judge"}, "train": {"context-window", "batch-size"}}
+# At the top of a file, `by` says who made the labels.
+_NOT_INHERITED |= {command: {"by"} for command in ("grade", "report", "diagnose")}
 # A command refuses each pair together, so typing one drops the file's value for the other.
 _EXCLUSIVE = (
     {"mask", "no-mask"},

@@ -41,6 +41,14 @@ Report = Annotated[bool, Option(help="Write report.html.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
 Markdown = Annotated[Path | None, Option(metavar="FILE", help="Also write a Markdown summary.")]
 Junit = Annotated[Path | None, Option(metavar="FILE", help="Also write JUnit XML.")]
+BreakDown = Annotated[
+    list[str] | None,
+    Option(
+        "--by",
+        metavar="FIELD",
+        help="Break the totals down by model, dataset, task or a field of meta. Repeatable.",
+    ),
+]
 Seed = Annotated[int, Option(min=0, metavar="N", help="For all that is random.")]
 _LABELS = Option(
     metavar="PATH", help="Labels alone, whole labelled runs, or a review folder. Repeatable."

@@ -1,4 +1,4 @@
-"""95% intervals that come from a formula: for proportions, their means, and correlations."""
+"""95% intervals that come from a formula: for means of proportions, and correlations."""
 
 import math
 from collections.abc import Sequence
@@ -8,23 +8,13 @@ import numpy as np
 from msgspec import Struct
 
 from misstep.metrics.bootstrap import Draws, Estimate, Interval
-
-_Z_95 = 1.959964
+from misstep.metrics.proportions import Z_95
 
 
 class Correlation(Struct):
     n: int
     pearson: Estimate
     spearman: Estimate
-
-
-def wilson(rate: float, n: int) -> Interval:
-    """It keeps a width where every answer is right, or every one wrong."""
-    weight = _Z_95**2 / n
-    margin = math.sqrt(weight * rate * (1 - rate) + weight**2 / 4)
-    low, high = ((rate + weight / 2 + side) / (1 + weight) for side in (-margin, margin))
-    # Rounding can leave an end just past a rate of 0 or 1.
-    return max(0.0, min(low, rate)), min(1.0, max(high, rate))
 
 
 def mean_of_groups(groups: Sequence[Sequence[tuple[float, Interval]]]) -> tuple[float, Interval]:
@@ -58,5 +48,5 @@ def _ranks(values: Draws) -> Draws:
 def _fisher(r: float, n: int, variance: float) -> Estimate:
     if n < 4 or abs(r) > 1 - 1e-12:
         return Estimate(r, None)
-    middle, margin = math.atanh(r), _Z_95 * math.sqrt(variance / (n - 3))
+    middle, margin = math.atanh(r), Z_95 * math.sqrt(variance / (n - 3))
     return Estimate(r, (math.tanh(middle - margin), math.tanh(middle + margin)))

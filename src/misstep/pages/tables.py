@@ -12,7 +12,6 @@ from rich import table as rich_table
 from rich.console import Console
 from rich.text import Text
 
-from misstep.metrics.bootstrap import Interval
 from misstep.pages.wording import one_line, visible
 
 NOTHING = "\N{EN DASH}"
@@ -51,13 +50,13 @@ def percent(rate: float | None, digits: int = 1, sign: str = "") -> str:
 
 
 def with_interval(
-    rate: float | None, interval: Interval | None, digits: int = 1, sign: str = ""
+    rate: float | None, interval: tuple[float, float] | None, digits: int = 1, sign: str = ""
 ) -> str:
     ends = interval and f" [{', '.join(percent(end, 1, sign) for end in interval)}]"
     return percent(rate, digits, sign) + (ends or "")
 
 
-def coefficient(value: float | None, interval: Interval | None, digits: int = 2) -> str:
+def coefficient(value: float | None, interval: tuple[float, float] | None, digits: int = 2) -> str:
     """A figure that is no percentage, such as a correlation."""
     ends = interval and " [{:.2f}, {:.2f}]".format(*interval)
     return NOTHING if value is None else f"{value:.{digits}f}{ends or ''}"

@@ -8,7 +8,8 @@ from itertools import zip_longest
 from statistics import fmean
 
 from misstep.metrics.bootstrap import estimate, ratio, resample
-from misstep.metrics.intervals import mean_of_groups, wilson
+from misstep.metrics.intervals import mean_of_groups
+from misstep.metrics.proportions import wilson
 from misstep.probes.aptbench import MODELS, SCENARIOS, SKILLS, TASKS, published
 from misstep.probes.asking import Answer, Mode, mode_for
 from misstep.probes.audit import Audit, audit_task
