@@ -80,6 +80,14 @@ def print_tables(tables: Iterable[Table], notes: Iterable[str] = ()) -> None:
         console.print(Text(textwrap.fill(visible(note), width)))
 
 
+def code_span(text: str, limit: int = 200) -> str:
+    """A code span: the one place where GitHub links no @mention, issue number or address."""
+    # Renderers disagree about escaped bars in a table, so a look-alike stands in.
+    line = one_line(text, limit).replace("|", "\N{BROKEN BAR}")
+    fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
+    return f"{fence} {line} {fence}" if "`" in line or not line else f"`{line}`"
+
+
 def to_markdown(tables: Iterable[Table], notes: Iterable[str] = ()) -> bytes:
     def escape(text: str) -> str:
         return _MARKDOWN.sub(r"\\\g<0>", one_line(text, 1000))

@@ -1,6 +1,5 @@
 """A graded folder in brief: for the terminal, as Markdown, and as JUnit XML."""
 
-import re
 from collections.abc import Iterator, Sequence
 from html import escape
 from itertools import chain, starmap
@@ -19,6 +18,7 @@ from misstep.grading.report.wording import headline, origin_title, warnings
 from misstep.grading.tallies import GradedJob
 from misstep.metrics.origins import Origin, find_origins
 from misstep.metrics.summary import Summary
+from misstep.pages.tables import code_span
 from misstep.pages.wording import caveat, one_line, visible
 
 _ORIGINS_SHOWN = 5
@@ -82,7 +82,7 @@ def _markdown_blocks(run: GradedJob, summary: Summary) -> Iterator[str]:
             ("Commonest origins", "Runs", "Later steps"),
             (":--", "--:", "--:"),
             [
-                (_code(origin_title(kind)), f"{damage.runs:,}", f"{damage.later_steps:,}")
+                (code_span(origin_title(kind)), f"{damage.runs:,}", f"{damage.later_steps:,}")
                 for kind, damage in summary.ranked_origins()[:_ORIGINS_SHOWN]
             ],
         )
@@ -91,28 +91,20 @@ def _markdown_blocks(run: GradedJob, summary: Summary) -> Iterator[str]:
             (":--", "--:", ":--"),
             [
                 (
-                    _code(record_id) + (" **irreversible**" if irreversible else ""),
+                    code_span(record_id) + (" **irreversible**" if irreversible else ""),
                     f"step {error.step}",
-                    _code(error.reason or origin_title(error.kind)),
+                    code_span(error.reason or origin_title(error.kind)),
                 )
                 for record_id, error, irreversible in summary.to_look_at
             ],
         )
-    yield f"Judge: {_code(run.judge)}. {caveat(run.judge) or ''}".rstrip()
+    yield f"Judge: {code_span(run.judge)}. {caveat(run.judge) or ''}".rstrip()
 
 
 def _markdown_table(
     header: Sequence[str], alignment: Sequence[str], rows: list[Sequence[str]]
 ) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, alignment, *rows))
-
-
-def _code(text: str) -> str:
-    """A code span: the one place where GitHub links no @mention, issue number or address."""
-    # Renderers disagree about escaped bars in a table, so a look-alike stands in.
-    line = one_line(text).replace("|", "\N{BROKEN BAR}")
-    fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
-    return f"{fence} {line} {fence}" if "`" in line or not line else f"`{line}`"
 
 
 def write_junit(run: GradedJob, path: Path) -> None:

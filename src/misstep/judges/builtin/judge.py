@@ -52,6 +52,10 @@ class BuiltinJudge(Judge):
         return self.verdict(trajectory)
 
     def verdict(self, trajectory: Trajectory) -> Verdict:
+        return self.verdict_and_lasting_error(trajectory)[0]
+
+    def verdict_and_lasting_error(self, trajectory: Trajectory) -> tuple[Verdict, int | None]:
+        """With the first step whose error reached the outcome, and was never put right."""
         inspection = Inspection(trajectory.tools, self._options)
         messages = trajectory.messages
         listed = inspection.extend(messages, ends_run=not ends_on_proposal(messages))
@@ -67,13 +71,15 @@ class BuiltinJudge(Judge):
             neutral=remarks.keys() - wrong,
         )
         findings = {step: _finding(reviews[step], spread.causes.get(step)) for step in reviews}
-        final_label, final_reason = _outcome(listed, inspection.history)
-        return Verdict(
+        lasting = _lasting_error(listed, inspection.history)
+        final_label, final_reason = _outcome(lasting, inspection.history)
+        verdict = Verdict(
             step_labels=spread.labels,
             steps={step: finding for step, finding in findings.items() if finding},
             final_label=final_label,
             final_reason=final_reason,
         )
+        return verdict, lasting
 
 
 def _finding(review: Review, cause: int | None) -> Finding | None:
@@ -95,13 +101,19 @@ def _finding(review: Review, cause: int | None) -> Finding | None:
     return finding
 
 
-def _outcome(reviews: list[Review], history: History) -> tuple[Label, str]:
+def _lasting_error(reviews: list[Review], history: History) -> int | None:
     """Only an error that reaches the user or the world spoils the outcome. A detour does not."""
     for step, remark, _, _ in reviews:
         if remark and history.lineage.is_live(step.index):
             wrote = any(call.worked and not call.reads for call in step.calls)
             if step.is_last or step.is_reply or (wrote and remark.category != "loop"):
-                return -1, f"The error at step {step.index} was never put right."
+                return step.index
+    return None
+
+
+def _outcome(lasting_error: int | None, history: History) -> tuple[Label, str]:
+    if lasting_error is not None:
+        return -1, f"The error at step {lasting_error} was never put right."
     if (last := history.last_result) and last.failed:
         ended = "was declined" if last.ended(Outcome.DECLINED) else "failed"
         return 0, f"The last call, at step {last.step}, {ended}, so the job may not be done."

@@ -1,0 +1,5 @@
+"""Why failed runs failed.
+
+`job.py` directs it. `actions.py` reads what a run did and lines two lists of actions up,
+`bases.py` finds each failure's decisive step, and `patterns.py` counts the failures that are alike.
+"""

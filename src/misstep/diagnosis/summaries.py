@@ -1,0 +1,113 @@
+"""A diagnosis in a terminal, and as Markdown to paste into a ticket or give to a coding agent."""
+
+from collections.abc import Iterator
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.text import Text
+
+from misstep.diagnosis.job import Diagnosed
+from misstep.diagnosis.records import DiagnosisSummary, Pattern
+from misstep.pages.pass_rates import pass_rate_line, pass_rate_tables
+from misstep.pages.tables import code_span, print_tables, to_markdown
+from misstep.pages.wording import count, one_line
+
+_IN_THE_TERMINAL = 5
+_IN_MARKDOWN = 10
+_NAMED = 5
+_LONGEST_REASON = 400
+_BASES = {
+    "expected": "by the task's expected actions",
+    "contrast": "by contrast with passing runs",
+    "check": "by a built-in check",
+    "model": "by a judge's verdict",
+    "rule": "by a rule",
+}
+_FOR_MORE = (
+    "Without a model, a failure is explained only by its task's expected actions, by passing runs "
+    "of that task, or by what its log proves. Two solutions of a coding task always differ."
+)
+
+
+def print_diagnosis(found: Diagnosed, console: Console) -> None:
+    summary = found.summary
+    for line in _lead(summary):
+        console.print(Text(line, "bold"))
+    for rank, pattern in enumerate(summary.patterns[:_IN_THE_TERMINAL]):
+        console.print(Text(f"\n{rank + 1}. {one_line(pattern.title)}", "bold red"))
+        console.print(Padding.indent(Text(f"{_share(pattern, summary)}. {pattern.fix}"), 3))
+        for each in found.clearest(pattern):
+            where = Text.assemble((one_line(each.record_id), "cyan"), f"  step {each.step}")
+            console.print(Padding.indent(where, 3))
+            console.print(Padding.indent(Text(one_line(each.reason, _LONGEST_REASON), "dim"), 5))
+    if rest := _rest(summary, _IN_THE_TERMINAL):
+        console.print(Text(f"\n{rest}"))
+    if summary.unexplained > summary.explained:
+        console.print(Text(f"\n{_FOR_MORE}", "dim"))
+    console.print()
+    print_tables(pass_rate_tables(summary.pass_rates, rows=_NAMED + 3))
+
+
+def as_markdown(found: Diagnosed) -> bytes:
+    return ("\n\n".join(_markdown_blocks(found)) + "\n").encode()
+
+
+def _markdown_blocks(found: Diagnosed) -> Iterator[str]:
+    summary = found.summary
+    first, *others = _lead(summary)
+    yield f"## Misstep: {first}"
+    yield from others
+    for rank, pattern in enumerate(summary.patterns[:_IN_MARKDOWN]):
+        yield f"### {rank + 1}. {code_span(pattern.title)}"
+        facts = {
+            "Accounts for": code_span(_share(pattern, summary)),
+            "Tasks": _listed(pattern.tasks),
+            "Models": _listed(pattern.models),
+            "Suggested fix": code_span(pattern.fix),
+        }
+        yield "\n".join(f"- **{name}:** {text}" for name, text in facts.items() if text)
+        examples = (
+            f"{number}. {code_span(each.record_id)}, step {each.step}, {_BASES[str(each.basis)]}: "
+            + code_span(each.reason.replace("`", ""), _LONGEST_REASON)
+            for number, each in enumerate(found.clearest(pattern), 1)
+        )
+        yield "\n".join(examples)
+    if rest := _rest(summary, _IN_MARKDOWN):
+        yield rest
+    if summary.patterns:
+        yield "A step is a message's index in its run, from 0. Quoted text is from the logs."
+    if tables := pass_rate_tables(summary.pass_rates):
+        yield to_markdown(tables, ()).decode().rstrip()
+
+
+def _lead(summary: DiagnosisSummary) -> list[str]:
+    if not summary.has_outcomes:
+        return [
+            f"{summary.failed:,} of {count(summary.runs, 'run')} have an error",
+            "No run has an outcome, so these are the first errors that a judge found. "
+            "To diagnose real failures, give --outcomes.",
+        ]
+    bases = ", ".join(f"{n:,} {_BASES[basis]}" for basis, n in summary.by_basis.items())
+    explained = f"{summary.explained:,} of {count(summary.failed, 'failure')} explained"
+    told = f"{explained}{f' ({bases})' * bool(bases)}; {summary.unexplained:,} unexplained."
+    return [pass_rate_line(summary.pass_rates), told if summary.failed else "No run failed."]
+
+
+def _share(pattern: Pattern, summary: DiagnosisSummary) -> str:
+    noun = "failure" if summary.has_outcomes else "faulty run"
+    total = summary.failed
+    if list(pattern.datasets.values()) == [pattern.count] and len(summary.failed_by_dataset) > 1:
+        [dataset] = pattern.datasets
+        total, noun = summary.failed_by_dataset[dataset], f"{one_line(dataset, 60)} {noun}"
+    return f"{pattern.count:,} of {count(total, noun)}, in {count(len(pattern.tasks), 'task')}"
+
+
+def _rest(summary: DiagnosisSummary, shown: int) -> str:
+    rest = summary.patterns[shown:]
+    runs = count(sum(each.count for each in rest), "run")
+    return f"And {count(len(rest), 'smaller pattern')}, with {runs}." if rest else ""
+
+
+def _listed(counts: dict[str, int]) -> str:
+    named = [f"{code_span(name)} ({n:,})" for name, n in list(counts.items())[:_NAMED]]
+    return ", ".join(named) + f" and {len(counts) - _NAMED:,} more" * (len(counts) > _NAMED)
