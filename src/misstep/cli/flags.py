@@ -5,13 +5,16 @@ import inspect
 from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from typer import Argument, Option
 
 from misstep.core.errors import MisstepError
 from misstep.core.labels import Neutral
 from misstep.judges.base import JudgeOptions, masking_from
+
+if TYPE_CHECKING:
+    from misstep.readers.selection import Selection
 
 Inputs = Annotated[
     list[str], Argument(metavar="INPUT", help="Files, folders, or - for standard input.")
@@ -245,6 +248,35 @@ _RAY_FLAGS = {
 }
 
 
+_OUTCOME_FLAGS = {
+    "outcomes": _optional(
+        Path, "PATH", "Outcomes by run, log file or task: CSV, JSONL or SWE-bench's reports."
+    ),
+    "pass_threshold": _optional(
+        float, "SCORE", "A run passes if its reward is at least this.  [default: 1]"
+    ),
+}
+_CHOICE_FLAGS = {
+    "where": _optional(
+        str,
+        "EXPRESSION",
+        "Only the runs for which this CEL is true, over outcome, model, dataset, date, task and "
+        "meta.FIELD.",
+    ),
+    "sample": Annotated[
+        int | None, Option(min=1, metavar="N", help="Only N runs, drawn at random.")
+    ],
+    "limit": Annotated[int | None, Option(min=1, metavar="N", help="Only the first N runs.")],
+    "seed": Annotated[int | None, Option(min=0, metavar="N", help="For --sample.  [default: 0]")],
+}
+
+
+def _selection(**given: Any) -> "Selection":
+    from misstep.readers.selection import Selection
+
+    return Selection(**given)
+
+
 class FlagGroup(NamedTuple):
     flags: dict[str, Any]
     build: Callable[..., Any]
@@ -255,6 +287,8 @@ JUDGE_OPTIONS = FlagGroup(_JUDGE_FLAGS, _judge_options)
 BASE_MODEL_OPTIONS = FlagGroup(_BASE_MODEL_FLAGS, _model_options)
 MASKING = FlagGroup(_MASK_FLAGS, masking_from)
 SCORE_OUTPUTS = FlagGroup(_SCORE_OUTPUT_FLAGS, ScoreOutputs)
+OUTCOMES = FlagGroup(_OUTCOME_FLAGS, _selection)
+SELECTION = FlagGroup(_OUTCOME_FLAGS | _CHOICE_FLAGS, _selection)
 BATCH = FlagGroup(_BATCH_FLAG, dict)
 RAY = FlagGroup(_RAY_FLAGS, dict)
 EXECUTOR = FlagGroup(_BATCH_FLAG | _REQUEST_FILE_FLAGS | _RAY_FLAGS, dict)

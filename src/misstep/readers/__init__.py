@@ -4,10 +4,11 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from copy import copy
+from pathlib import Path
 
 from misstep.core.errors import MisstepError, RecordError
 from misstep.core.trajectory import Trajectory
-from misstep.readers.files import StrPath, find_files, is_half_loaded, unfinished_run
+from misstep.readers.files import InputFile, StrPath, find_files, is_half_loaded, unfinished_run
 from misstep.readers.formats.chat import with_steps
 from misstep.readers.ids import UniqueIds
 from misstep.readers.records import Record
@@ -32,7 +33,10 @@ class Reading:
         self._ids = UniqueIds()
         self._unread_fields: Counter[str] = Counter()
         self._with_guesses: list[str] = []
+        self._outcomes: Path | None = None
         self.skipped = self._scan.skipped
+        self.file: Path | None = None
+        """Where the latest run was read."""
 
     @property
     def is_on_disk(self) -> bool:
@@ -41,7 +45,7 @@ class Reading:
 
     def __iter__(self) -> Iterator[Trajectory]:
         found = False
-        for where, run in self._scan.read(self._files):
+        for where, run in self._scan.read(self._logs()):
             found = True
             run.source = run.source or where
             if any(message.guessed for message in run.messages):
@@ -55,6 +59,17 @@ class Reading:
                 raise unfinished_run(folder)
             inputs = ", ".join(self._inputs)
             raise MisstepError(f"no readable run in {inputs}{self._scan.first_cause()}")
+
+    def expect_no_runs_in(self, outcomes: Path) -> None:
+        """Files there were read as outcomes, so they are not told as passed over."""
+        self._outcomes = outcomes.resolve()
+
+    def _logs(self) -> Iterator[InputFile]:
+        for file in self._files:
+            self.file, unrelated = file.path, self._scan.unrelated_files
+            yield file
+            if self._outcomes and file.path and file.path.resolve().is_relative_to(self._outcomes):
+                self._scan.unrelated_files = unrelated
 
     def notes(self) -> list[str]:
         """What a user should know, once all is read, beyond the skipped records."""

@@ -120,6 +120,12 @@ def as_time(value: object) -> float:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
+def as_date(value: object) -> str | None:
+    """The day that an ISO time begins with, as YYYY-MM-DD."""
+    found = re.match(r"\d{4}-\d\d-\d\d", value) if isinstance(value, str) else None
+    return found[0] if found else None
+
+
 def python_literal(text: str) -> object:
     """Raises `ValueError`. The parser takes hundreds of bytes for each one, so bound the text."""
     try:
