@@ -72,7 +72,10 @@ def show_scorecard(
 
 def compare(
     first: Annotated[
-        str, Argument(metavar="A", help="The verdicts or probe folder to compare with.")
+        str,
+        Argument(
+            metavar="A", help="The run folder, verdicts, logs or probe folder to compare with."
+        ),
     ],
     second: Annotated[str, Argument(metavar="B", help="The new ones.")],
     *,

@@ -1,8 +1,8 @@
 """Two judges on the same labels, or two versions of an agent on the same tasks."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Literal
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Literal, cast
 
 import numpy as np
 from msgspec import Struct
@@ -11,6 +11,7 @@ from misstep.core.categories import category_title
 from misstep.core.errors import MisstepError
 from misstep.core.labels import SIGNS
 from misstep.core.verdict import Verdict
+from misstep.evaluation import outcome_changes
 from misstep.evaluation.inputs import (
     AnswerKey,
     Inputs,
@@ -19,14 +20,18 @@ from misstep.evaluation.inputs import (
     joining_notes,
     on_shared_runs,
 )
+from misstep.evaluation.outcome_changes import ByTask, Outcomes, TaskChange, known_tasks
 from misstep.evaluation.score_tables import difference_text
+from misstep.evaluation.versions import Version, not_two, read_versions
 from misstep.metrics.bootstrap import Difference, difference, ratio, resample
 from misstep.metrics.error_analysis import confusion_counts
 from misstep.metrics.origins import find_origins
 from misstep.metrics.protocols import EVERY_STEP, F1_NOTE, METRIC_TITLES, STRICT, Pair
 from misstep.pages import wording
 from misstep.pages.tables import Table, percent
+from misstep.readers.files import StrPath
 from misstep.readers.predictions import Recorded
+from misstep.readers.scan import OnSkip
 
 COMPARISON_FORMAT = 1
 
@@ -37,12 +42,15 @@ REGRESSIONS = ("worse", "mixed")
 _AGENT_DIRECTIONS = {"error_rate": -1, "irreversible_rate": -1, "success_rate": 1, "mean_steps": 0}
 
 _TITLES = METRIC_TITLES | {
+    "pass_rate": "Pass rate",
     "error_rate": "Runs with an error",
     "irreversible_rate": "Runs with an irreversible error",
     "success_rate": "Success, as judged",
     "mean_steps": "Mean steps",
 }
 _CHANGES_AT_EACH_END = 6
+_TASKS_LISTED = 10
+_HIDDEN_FALL = "The outcomes that {} lacks could hide a fall in the pass rate."
 
 
 class Change(Struct):
@@ -72,16 +80,27 @@ class Comparison(Struct, kw_only=True):
     notes: list[str]
 
 
+class OutcomeComparison(Comparison, kw_only=True):
+    """Of two agents whose runs have real outcomes. `differences` starts with `pass_rate`."""
+
+    outcomes: tuple[Outcomes, Outcomes]
+    """Of all the runs of each side."""
+    broken_tasks: list[TaskChange]
+    mended_tasks: list[TaskChange]
+
+
 def compare(inputs: Inputs, options: ScoreOptions) -> Comparison:
-    sides, labels = inputs.read()
-    if len(sides) != 2:
-        names = ", ".join(side.name for side in sides)
-        raise MisstepError(f"a comparison takes two sets of verdicts, but these hold: {names}")
-    if labels is not None:
-        return _compare_judges(sides[0], sides[1], AnswerKey(labels.values()), options)
+    if inputs.labels:
+        sides, truth = inputs.read_labelled()
+        if len(sides) != 2:
+            raise not_two(sides)
+        return _compare_judges(sides[0], sides[1], AnswerKey(truth.runs.values()), options)
+    if inputs.random_only:
+        raise MisstepError("--random-only needs --labels")
     if options != ScoreOptions(seed=options.seed):
         raise MisstepError("--only-predicted, --threshold and --tune-on need --labels")
-    return _compare_agents(sides[0], sides[1], options.seed)
+    versions = read_versions(map(str, cast("Sequence[StrPath]", inputs.verdicts)), inputs.skip)
+    return _compare_agents(*versions, options.seed, inputs.skip)
 
 
 def _compare_judges(
@@ -131,7 +150,92 @@ def _mistakes(pairs: Sequence[Pair], every_step: bool) -> dict[str, float]:
     return {kind: count / len(pairs) for kind, count in kinds.items()}
 
 
-def _compare_agents(first: Recorded, second: Recorded, seed: int) -> Comparison:
+def _compare_agents(first: Version, second: Version, seed: int, on_skip: OnSkip) -> Comparison:
+    before, after = (
+        outcome_changes.by_task(run for run, _ in each.runs(on_skip)) for each in (first, second)
+    )
+    graded = first.recorded.verdicts and second.recorded.verdicts
+    judged = _compare_verdicts(first.recorded, second.recorded, seed) if graded else None
+    if known_tasks(before) & known_tasks(after):
+        return _compare_outcomes(first, second, before, after, judged, seed)
+    why = _why_no_outcomes(first, second, before, after)
+    if judged is None:
+        raise MisstepError(
+            f"{why}. Join outcomes with `misstep convert --outcomes`, or grade both sides"
+        )
+    if known_tasks(before) or known_tasks(after):
+        judged.notes.append(f"Pass rates are not compared: {why}.")
+    if known_tasks(before) and second.source and _may_have_fallen(before, after, seed):
+        judged.regression = True
+        judged.notes.append(_HIDDEN_FALL.format(second.name))
+    return judged
+
+
+def _why_no_outcomes(first: Version, second: Version, before: ByTask, after: ByTask) -> str:
+    for version, tasks in ((first, before), (second, after)):
+        if not version.source:
+            return f"{version.name} holds verdicts without their runs, and so no outcomes"
+        if not known_tasks(tasks):
+            return f"no run of {version.name} has an outcome"
+    return (
+        f"{first.name} and {second.name} have outcomes for no task in common: their task ids "
+        f"look like {min(known_tasks(before))!r} and {min(known_tasks(after))!r}"
+    )
+
+
+def _may_have_fallen(before: ByTask, after: ByTask, seed: int) -> bool:
+    worst = outcome_changes.at_worst(before, after)
+    return outcome_changes.has_fallen(outcome_changes.pass_rates(before, worst, seed))
+
+
+def _compare_outcomes(
+    first: Version,
+    second: Version,
+    before: ByTask,
+    after: ByTask,
+    judged: Comparison | None,
+    seed: int,
+) -> OutcomeComparison:
+    """Outcomes decide the conclusion. What the judge found can still fail the gate."""
+    tasks = known_tasks(before) & known_tasks(after)
+    change = outcome_changes.pass_rates(before, after, seed)
+    fell = outcome_changes.has_fallen(change)
+    hidden = not fell and _may_have_fallen(before, after, seed)
+    remarks = {
+        "Too few tasks for a clear result, but a fall of over 50 points counts as worse.": (
+            fell and not change.clear
+        ),
+        "The pass rate leaves out the tasks that lack an outcome on either side: "
+        f"{len(before.keys() | after.keys()) - len(tasks):,}.": before.keys() | after.keys()
+        != tasks,
+        _HIDDEN_FALL.format(second.name): hidden,
+        f"By the judge's figures {second.name} has regressed, which fails the gate too.": (
+            judged and judged.conclusion in REGRESSIONS and not fell
+        ),
+        "Only outcomes are compared, since only one side is graded.": (
+            bool(first.recorded.verdicts) != bool(second.recorded.verdicts)
+        ),
+    }
+    broken, mended = outcome_changes.changed_tasks(before, after)
+    return OutcomeComparison(
+        compares="agents",
+        first=first.name,
+        second=second.name,
+        conclusion="worse" if fell else conclude({"pass_rate": change}, {"pass_rate": 1}),
+        regression=fell or hidden or bool(judged and judged.regression),
+        tasks=len(tasks),
+        differences={"pass_rate": change} | (judged.differences if judged else {}),
+        unscored=judged.unscored if judged else (0, 0),
+        changed_tasks=judged.changed_tasks if judged else [],
+        error_kinds=judged.error_kinds if judged else [],
+        notes=[note for note, holds in remarks.items() if holds] + (judged.notes if judged else []),
+        outcomes=(outcome_changes.total(before.values()), outcome_changes.total(after.values())),
+        broken_tasks=broken,
+        mended_tasks=mended,
+    )
+
+
+def _compare_verdicts(first: Recorded, second: Recorded, seed: int) -> Comparison:
     """Each task counts once, however many rollouts it has."""
     sides = [list(judge.verdicts.values()) for judge in (first, second)]
     scored = [[verdict for verdict in side if verdict.status == "done"] for side in sides]
@@ -263,6 +367,11 @@ def _changes(before: Mapping[str, float], after: Mapping[str, float]) -> list[Ch
 def comparison_tables(result: Comparison) -> list[Table]:
     names = [result.first, result.second]
     judges = result.compares == "judges"
+    gaps: dict[str, Sequence[int]] = {}
+    if isinstance(result, OutcomeComparison):
+        gaps["Runs with no outcome"] = [each.unknown for each in result.outcomes]
+    if result.differences.keys() != {"pass_rate"}:
+        gaps["Runs unscored or missing"] = result.unscored
     overall = Table(
         f"{conclusion_text(result.conclusion, *names)}, on {wording.count(result.tasks, 'task')}",
         ["", *names, "Difference", "Clear"],
@@ -271,7 +380,7 @@ def comparison_tables(result: Comparison) -> list[Table]:
             for name, change in result.differences.items()
             if change.difference is not None and (name != STRICT or any(result.unscored))
         ]
-        + [["Runs unscored or missing", *(f"{runs:,}" for runs in result.unscored), "", ""]],
+        + [[what, *(f"{runs:,}" for runs in sides), "", ""] for what, sides in gaps.items()],
         note="Rates in per cent, with 95% intervals by a paired bootstrap over tasks."
         + f" {F1_NOTE}" * ("f1" in result.differences),
     )
@@ -280,10 +389,30 @@ def comparison_tables(result: Comparison) -> list[Table]:
     kinds = "Mistakes in 100 runs" if judges else "Origins: share of runs"
     tables = [
         overall,
+        *(_outcome_tables(result) if isinstance(result, OutcomeComparison) else ()),
         _changes_table(tasks, ["Task", *names], result.changed_tasks, str),
         _changes_table(kinds, ["Kind", *names], result.error_kinds, category_title),
     ]
     return [table for table in tables if table.rows]
+
+
+def _outcome_tables(result: OutcomeComparison) -> Iterator[Table]:
+    for what, tasks in (("broke", result.broken_tasks), ("mended", result.mended_tasks)):
+        rows = [
+            [
+                task.name,
+                *(f"{each.passed:,} of {each.known:,}" for each in task.outcomes),
+                percent(task.second - task.first, sign="+"),
+            ]
+            for task in tasks[:_TASKS_LISTED]
+        ]
+        more = len(tasks) - len(rows)
+        yield Table(
+            f"{wording.count(len(tasks), 'task')} {what}: runs that passed",
+            ["Task", result.first, result.second, "Change"],
+            rows,
+            note=f"{more:,} more changed as much or less; --json lists all." if more else "",
+        )
 
 
 def conclusion_text(conclusion: Conclusion, first: str, second: str) -> str:

@@ -53,7 +53,7 @@ class Inputs:
         from misstep.labelling.truth import Truth, drop_changed, read_truth
 
         given = self.labels
-        truth = given if isinstance(given, Truth) else read_truth(given, self._skip, need)
+        truth = given if isinstance(given, Truth) else read_truth(given, self.skip, need)
         # An error rate from runs picked for being hard would be wrong, not just different.
         if self.random_only or (self.random_only is None and need == "any_error"):
             truth.keep_random(unrecorded=not self.random_only)
@@ -77,10 +77,10 @@ class Inputs:
         if items and all(isinstance(item, Verdict) for item in items):
             return [Recorded(items[0].judge, {verdict.record_id: verdict for verdict in items})]
         if items and all(isinstance(item, str | os.PathLike) for item in items):
-            return read_judges(items, labels, self._skip)
+            return read_judges(items, labels, self.skip)
         raise MisstepError("expected paths, the verdicts that `grade` returns, or a dict of either")
 
-    def _skip(self, skipped: Skipped) -> None:
+    def skip(self, skipped: Skipped) -> None:
         self.skipped += 1
         self.on_skip(skipped)
 

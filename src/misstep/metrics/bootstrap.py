@@ -84,9 +84,14 @@ def estimate(draws: Draws) -> Estimate:
     return Estimate(float(draws[0]), (float(low), float(high)))
 
 
-def difference(first: Draws, second: Draws, changed_tasks: int) -> Difference:
-    """It is clear if its interval leaves out zero, and enough tasks changed for that to count."""
+def difference(
+    first: Draws, second: Draws, changed_tasks: int, *, trials_differ: bool = False
+) -> Difference:
+    """It is clear if its interval leaves out zero, and enough tasks changed for that to count.
+
+    Fewer will do if a test on their repeated trials found that the `trials_differ`.
+    """
     gap = estimate(second - first)
     apart = gap.interval is not None and (gap.interval[0] > 1e-12 or gap.interval[1] < -1e-12)
-    clear = apart and changed_tasks >= _FEWEST_CHANGED_TASKS
+    clear = apart and (trials_differ or changed_tasks >= _FEWEST_CHANGED_TASKS)
     return Difference(estimate(first).value, estimate(second).value, gap.value, gap.interval, clear)

@@ -74,7 +74,7 @@ def read_judges(
         if not found:
             raise MisstepError(f"no readable verdicts in {os.fspath(given)}{scan.first_cause()}")
         judges += found
-    _tell_apart(judges)
+    tell_apart(judges)
     return judges
 
 
@@ -130,13 +130,16 @@ def _latest(path: Path, found: list[_Prediction]) -> Recorded:
         record_id = each.verdict.record_id
         if record_id not in kept or each.updated_at >= kept[record_id].updated_at:
             kept[record_id] = each
-    whole = Path(os.path.abspath(path))  # noqa: PTH100 - a link keeps the name that the user gave
-    name = whole.name if path.is_dir() else Path(unpacked_name(whole.name)).stem
     verdicts = {record_id: each.verdict for record_id, each in kept.items()}
-    return Recorded(name.strip(), verdicts, path, len(found) - len(kept))
+    return Recorded(title_of(path), verdicts, path, len(found) - len(kept))
 
 
-def _tell_apart(judges: list[Recorded]) -> None:
+def title_of(path: Path) -> str:
+    whole = Path(os.path.abspath(path))  # noqa: PTH100 - a link keeps the name that the user gave
+    return (whole.name if path.is_dir() else Path(unpacked_name(whole.name)).stem).strip()
+
+
+def tell_apart(judges: list[Recorded]) -> None:
     """Judges that share a name, as two `verdicts.jsonl` do, are named by their paths."""
     names = Counter(judge.name for judge in judges)
     seen: Counter[str] = Counter()

@@ -1,0 +1,75 @@
+"""A version of an agent, as `compare` is given it: its verdicts, its runs, or both."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from misstep.core.errors import MisstepError
+from misstep.core.files import RUN_STORE, RUN_VERDICTS
+from misstep.core.trajectory import Trajectory
+from misstep.core.verdict import Verdict
+from misstep.grading.settings import is_run_folder
+from misstep.labelling.sources import Source
+from misstep.readers.predictions import Recorded, name_and_path, read_judges, tell_apart, title_of
+from misstep.readers.scan import OnSkip, Skipped
+
+
+@dataclass
+class Version:
+    recorded: Recorded
+    """It holds no verdicts if the logs were never graded."""
+    source: Source | None
+    """None for verdicts that lie apart from their runs."""
+
+    @property
+    def name(self) -> str:
+        return self.recorded.name
+
+    def runs(self, on_skip: OnSkip | None = None) -> Iterator[tuple[Trajectory, Verdict | None]]:
+        for run, verdict in self.source.runs(on_skip) if self.source else ():
+            # A sub-agent's run is a part of another, and no try at the task.
+            if run.parent_id is None or run.final_label is not None:
+                yield run, verdict
+
+
+def read_versions(given: Iterable[str], on_skip: OnSkip) -> tuple[Version, Version]:
+    versions = [version for each in given for version in _versions(each, on_skip)]
+    tell_apart([each.recorded for each in versions])
+    if len(versions) != 2:
+        raise not_two([each.recorded for each in versions])
+    return versions[0], versions[1]
+
+
+def not_two(sides: list[Recorded]) -> MisstepError:
+    names = ", ".join(side.name for side in sides)
+    return MisstepError(f"a comparison takes two sets of verdicts, but these hold: {names}")
+
+
+def _versions(given: str, on_skip: OnSkip) -> list[Version]:
+    # Held back, since every record of a log is skipped by the reader of verdicts.
+    skips: list[Skipped] = []
+    try:
+        judges = read_judges([given], None, skips.append)
+    except MisstepError as no_verdicts:
+        return [_logs(given, no_verdicts)]
+    for skipped in skips:
+        on_skip(skipped)
+    return [Version(judge, _run_folder(judge.path)) for judge in judges]
+
+
+def _run_folder(path: Path | None) -> Source | None:
+    folder = path.parent if path and path.name == RUN_VERDICTS else path
+    return Source(folder) if folder and is_run_folder(folder) else None
+
+
+def _logs(given: str, no_verdicts: MisstepError) -> Version:
+    name, path = name_and_path(given)
+    # Logs are read more than once, which a pipe does not allow.
+    if not (path.is_file() or path.is_dir()) or (path / RUN_STORE).exists():
+        raise no_verdicts
+    source = Source(path)
+    try:
+        next(source.runs())
+    except MisstepError as no_runs:
+        raise MisstepError(f"{no_verdicts}, and {no_runs}") from None
+    return Version(Recorded(name or title_of(path), {}, path), source)
