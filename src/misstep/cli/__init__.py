@@ -12,6 +12,7 @@ from misstep.cli import (
     bench,
     convert,
     data,
+    diagnose,
     evaluation,
     export,
     grade,
@@ -44,6 +45,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 app.command()(grade.grade)
+app.command()(diagnose.diagnose)
 app.command()(grade.report)
 app.command()(convert.convert)
 app.command()(review.review)

@@ -286,6 +286,10 @@ class FlagGroup(NamedTuple):
 JUDGE_OPTIONS = FlagGroup(_JUDGE_FLAGS, _judge_options)
 BASE_MODEL_OPTIONS = FlagGroup(_BASE_MODEL_FLAGS, _model_options)
 MASKING = FlagGroup(_MASK_FLAGS, masking_from)
+TOOLS_AND_MASKING = FlagGroup(
+    {name: flag for name, flag in _JUDGE_FLAGS.items() if name.endswith("_tools")} | _MASK_FLAGS,
+    _judge_options,
+)
 SCORE_OUTPUTS = FlagGroup(_SCORE_OUTPUT_FLAGS, ScoreOutputs)
 OUTCOMES = FlagGroup(_OUTCOME_FLAGS, _selection)
 SELECTION = FlagGroup(_OUTCOME_FLAGS | _CHOICE_FLAGS, _selection)
