@@ -14,7 +14,7 @@ from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Quote, Verdict
 from misstep.diagnosis.actions import Action, Conduct, Departure, LineUp, is_same, line_up
 from misstep.diagnosis.actions import expected_statements as statements_of
-from misstep.diagnosis.records import Basis, Blame, Diagnosis
+from misstep.diagnosis.records import Basis, Blame, Diagnosis, Difference
 from misstep.judges.builtin.effects import Effect, tool_words
 from misstep.judges.builtin.judge import BuiltinJudge
 from misstep.judges.builtin.text import quote, tokens
@@ -213,10 +213,8 @@ def _wrong_call(case: Case, departure: Departure, lined: LineUp, basis: Basis) -
     made, instead_of, found = departure
     runs = case.passing_runs
     if instead_of:
-        values = [(each.argument, _shown(each.given), _shown(each.wanted)) for each in found]
         source = "the task expects" if basis == "expected" else "a passing run gave"
-        listed = "; ".join(f"`{name}` is {ours} where {source} {its}" for name, ours, its in values)
-        reason = f"In `{made.tool}`, {listed}."
+        reason = f"In `{made.tool}`, {'; '.join(_contrasted(each, source) for each in found)}."
     else:
         is_repeat = any(is_same(made, other) for other, _ in lined.met)
         nobody = "the task does not expect" if basis == "expected" else "no passing run does"
@@ -239,6 +237,16 @@ def _wrong_call(case: Case, departure: Departure, lined: LineUp, basis: Basis) -
     )
 
 
+def _contrasted(difference: Difference, source: str) -> str:
+    """Two long lists are told apart by the items that they do not share."""
+    given, wanted, verb = difference.given, difference.wanted, "is"
+    if isinstance(given, list) and isinstance(wanted, list):
+        own = [[item for item in a if item not in b] for a, b in ((given, wanted), (wanted, given))]
+        if all(own) and len(own[0]) < len(given):
+            (given, wanted), verb = own, "has"
+    return f"`{difference.argument}` {verb} {_shown(given)} where {source} {_shown(wanted)}"
+
+
 def _missing_call(case: Case, wanted: Action, basis: Basis) -> Diagnosis:
     evidence, how = _where_given_up(case, wanted)
     runs = case.passing_runs
@@ -259,10 +267,13 @@ def _missing_call(case: Case, wanted: Action, basis: Basis) -> Diagnosis:
 def _where_given_up(case: Case, wanted: Action) -> tuple[Quote, str]:
     """Its refusal of that action, or else its hand-off, or else its last word."""
     run = case.run
-    # Where the tool was used on other things, only a refusal that names this one is about it.
+    # Where other things were acted on or refused, only a refusal that names this one is about it.
     is_used = any(each.tool == wanted.tool for each in case.conduct.actions)
+    others = {str(each.subject) for each in case.expected or () if each.subject is not None}
     for said in refusals(run, wanted.tool):
-        if not is_used or str(wanted.subject or "") in run.messages[said.message].content:
+        text = run.messages[said.message].content
+        is_about_another = is_used or any(each in said.text for each in others)
+        if not is_about_another or str(wanted.subject or "") in text:
             return said, "declined"
     handed_off = [each for each in case.conduct.actions if each.ends_run and not each.by_user]
     if handed_off:
