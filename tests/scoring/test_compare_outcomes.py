@@ -12,11 +12,11 @@ OUTCOMES = {"P": 1, "F": -1, "?": None}
 ANSWER = [user("Cancel order 7."), say("It cannot be cancelled.")]
 
 
-def logs(name, tasks, messages=ANSWER):
+def logs(name, tasks, messages=ANSWER, **fields):
     """A task is a word, with a letter for each trial. Both sides get the same record ids."""
     runs = [
         {"record_id": f"{task}:{trial}", "task_id": f"t{task}", "messages": messages}
-        | {"final_label": OUTCOMES[outcome]}
+        | {"final_label": OUTCOMES[outcome], **fields}
         for task, trials in enumerate(tasks.split())
         for trial, outcome in enumerate(trials)
     ]
@@ -83,3 +83,17 @@ def test_outcomes_word_the_conclusion_and_more_errors_still_fail_the_gate():
     status, found = compare(graded("old", "F " * 8), graded("new", "P " * 8, broken))
     assert (status, found["conclusion"]) == (1, "better")
     assert "By the judge's figures" in found["notes"][0]
+
+
+def test_one_sides_passing_runs_explain_the_others_failures():
+    cancels = [ANSWER[0], call("cancel_order", {"order_id": 7}), result("Done"), say("Cancelled.")]
+    old, new = logs("old", "PP PP", prediction="Refused."), logs("new", "FFFF FFF? F", cancels)
+    _, found = compare(old, new)
+    [pattern] = found["patterns"]
+    assert pattern["id"] == "extra_action:cancel_order"
+    assert (pattern["first"], pattern["second"], pattern["runs"]) == (0, 1, [0, 7])
+    assert found["unexplained"] == [0, 0]
+
+    lines = cli("compare", new, old).stdout.splitlines()
+    [row] = [line for line in lines if line.startswith(pattern["title"])]
+    assert row.split()[-3:] == ["100.0", "0.0", "-100.0"]

@@ -21,6 +21,7 @@ from misstep.evaluation.inputs import (
     on_shared_runs,
 )
 from misstep.evaluation.outcome_changes import ByTask, Outcomes, TaskChange, known_tasks
+from misstep.evaluation.pattern_changes import PatternChange, pattern_changes
 from misstep.evaluation.score_tables import difference_text
 from misstep.evaluation.versions import Version, not_two, read_versions
 from misstep.metrics.bootstrap import Difference, difference, ratio, resample
@@ -87,6 +88,9 @@ class OutcomeComparison(Comparison, kw_only=True):
     """Of all the runs of each side."""
     broken_tasks: list[TaskChange]
     mended_tasks: list[TaskChange]
+    patterns: list[PatternChange]
+    unexplained: tuple[int, int]
+    """The failures that are in no pattern. Like the patterns, on the tasks that are compared."""
 
 
 def compare(inputs: Inputs, options: ScoreOptions) -> Comparison:
@@ -160,9 +164,10 @@ def _compare_agents(first: Version, second: Version, seed: int, on_skip: OnSkip)
         return _compare_outcomes(first, second, before, after, judged, seed)
     why = _why_no_outcomes(first, second, before, after)
     if judged is None:
-        raise MisstepError(
-            f"{why}. Join outcomes with `misstep convert --outcomes`, or grade both sides"
-        )
+        advice = "Join outcomes with `misstep convert --outcomes`, or grade both sides"
+        if known_tasks(before) and known_tasks(after):
+            advice = "Give the runs of one task the same `task_id`"
+        raise MisstepError(f"{why}. {advice}")
     if known_tasks(before) or known_tasks(after):
         judged.notes.append(f"Pass rates are not compared: {why}.")
     if known_tasks(before) and second.source and _may_have_fallen(before, after, seed):
@@ -212,11 +217,12 @@ def _compare_outcomes(
         f"By the judge's figures {second.name} has regressed, which fails the gate too.": (
             judged and judged.conclusion in REGRESSIONS and not fell
         ),
-        "Only outcomes are compared, since only one side is graded.": (
+        "Only outcomes and patterns are compared, since only one side is graded.": (
             bool(first.recorded.verdicts) != bool(second.recorded.verdicts)
         ),
     }
     broken, mended = outcome_changes.changed_tasks(before, after)
+    patterns, unexplained = pattern_changes(first, second, tasks)
     return OutcomeComparison(
         compares="agents",
         first=first.name,
@@ -232,6 +238,8 @@ def _compare_outcomes(
         outcomes=(outcome_changes.total(before.values()), outcome_changes.total(after.values())),
         broken_tasks=broken,
         mended_tasks=mended,
+        patterns=patterns,
+        unexplained=unexplained,
     )
 
 
@@ -370,6 +378,7 @@ def comparison_tables(result: Comparison) -> list[Table]:
     gaps: dict[str, Sequence[int]] = {}
     if isinstance(result, OutcomeComparison):
         gaps["Runs with no outcome"] = [each.unknown for each in result.outcomes]
+        gaps["Failures unexplained"] = result.unexplained
     if result.differences.keys() != {"pass_rate"}:
         gaps["Runs unscored or missing"] = result.unscored
     overall = Table(
@@ -413,6 +422,12 @@ def _outcome_tables(result: OutcomeComparison) -> Iterator[Table]:
             rows,
             note=f"{more:,} more changed as much or less; --json lists all." if more else "",
         )
+    yield _changes_table(
+        "Patterns of failure in 100 runs, the one that grew most first",
+        ["Pattern", result.first, result.second],
+        [Change(each.title, each.first, each.second) for each in result.patterns],
+        str,
+    )
 
 
 def conclusion_text(conclusion: Conclusion, first: str, second: str) -> str:

@@ -1,6 +1,7 @@
 """A version of an agent, as `compare` is given it: its verdicts, its runs, or both."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,6 +25,10 @@ class Version:
     @property
     def name(self) -> str:
         return self.recorded.name
+
+    @property
+    def judges(self) -> set[str]:
+        return {verdict.judge for verdict in self.recorded.verdicts.values()}
 
     def runs(self, on_skip: OnSkip | None = None) -> Iterator[tuple[Trajectory, Verdict | None]]:
         for run, verdict in self.source.runs(on_skip) if self.source else ():
@@ -51,7 +56,17 @@ def _versions(given: str, on_skip: OnSkip) -> list[Version]:
     try:
         judges = read_judges([given], None, skips.append)
     except MisstepError as no_verdicts:
-        return [_logs(given, no_verdicts)]
+        if not _may_be_logs(given):
+            raise
+        try:
+            return [_logs(given)]
+        except MisstepError as no_runs:
+            raise MisstepError(f"{no_verdicts}, and {no_runs}") from None
+    # A log's own `prediction`, or its empty `step_labels`, reads as an unscored verdict.
+    scored = any(each.status == "done" for judge in judges for each in judge.verdicts.values())
+    if not scored and _may_be_logs(given):
+        with suppress(MisstepError):
+            return [_logs(given)]
     for skipped in skips:
         on_skip(skipped)
     return [Version(judge, _run_folder(judge.path)) for judge in judges]
@@ -62,14 +77,15 @@ def _run_folder(path: Path | None) -> Source | None:
     return Source(folder) if folder and is_run_folder(folder) else None
 
 
-def _logs(given: str, no_verdicts: MisstepError) -> Version:
+def _may_be_logs(given: str) -> bool:
+    """Logs are read more than once, which a pipe does not allow."""
+    _, path = name_and_path(given)
+    return path.is_file() or (path.is_dir() and not (path / RUN_STORE).exists())
+
+
+def _logs(given: str) -> Version:
+    """Raises `MisstepError` if they hold no run."""
     name, path = name_and_path(given)
-    # Logs are read more than once, which a pipe does not allow.
-    if not (path.is_file() or path.is_dir()) or (path / RUN_STORE).exists():
-        raise no_verdicts
     source = Source(path)
-    try:
-        next(source.runs())
-    except MisstepError as no_runs:
-        raise MisstepError(f"{no_verdicts}, and {no_runs}") from None
+    next(source.runs())
     return Version(Recorded(name or title_of(path), {}, path), source)
