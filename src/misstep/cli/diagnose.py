@@ -34,26 +34,19 @@ def diagnose(
     """
     from rich.console import Console
 
-    from misstep.cli.reading import Skips, announced
+    from misstep.cli.reading import Skips
     from misstep.diagnosis.folder import DIAGNOSES, MARKDOWN, page_in, read_cases, write_folder
     from misstep.diagnosis.job import Options, diagnosed
     from misstep.diagnosis.summaries import print_diagnosis
     from misstep.masking import Masker
     from misstep.pages.pass_rates import pass_rate_notes
-    from misstep.readers import Reading
 
     def note(text: str) -> None:
         tell(f"note: {text}")
 
     spare_inputs(context, own=(DIAGNOSES, MARKDOWN, page_in(out).name))
     skips = Skips()
-    cases = read_cases(
-        inputs,
-        lambda logs: announced(Reading(logs, format, skips)),
-        selection,
-        Masker(options.mask),
-        note,
-    )
+    cases = read_cases(inputs, format, selection, Masker(options.mask), skips, note)
     with diagnosed(cases, Options(options, by or (), note)) as found:
         written = write_folder(found, out, report=report, markdown=markdown)
         for text in pass_rate_notes(found.summary.pass_rates):

@@ -195,7 +195,7 @@ def _first_fault(case: Case, lined: LineUp, basis: Basis) -> Diagnosis | None:
     if sure:
         return _wrong_call(case, sure[0], lined, basis)
     if missing:
-        return _missing_call(case, missing[0], basis)
+        return _missing_call(case, missing, basis)
     return _wrong_call(case, changes[0], lined, basis) if changes else None
 
 
@@ -247,7 +247,9 @@ def _contrasted(difference: Difference, source: str) -> str:
     return f"`{difference.argument}` {verb} {_shown(given)} where {source} {_shown(wanted)}"
 
 
-def _missing_call(case: Case, wanted: Action, basis: Basis) -> Diagnosis:
+def _missing_call(case: Case, missing: Sequence[Action], basis: Basis) -> Diagnosis:
+    wanted = missing[0]
+    others = ", ".join(dict.fromkeys(f"`{each.tool}`" for each in missing[1:]))
     evidence, how = _where_given_up(case, wanted)
     runs = case.passing_runs
     who = "the task expects" if basis == "expected" else f"all {runs} passing runs of the task do"
@@ -259,7 +261,8 @@ def _missing_call(case: Case, wanted: Action, basis: Basis) -> Diagnosis:
         basis=basis,
         kind="missing_user_action" if wanted.by_user else "missing_action",
         tool=wanted.tool,
-        reason=f"{never} {_named(wanted)}, which {who}. It {how} at step {evidence.message}.",
+        reason=f"{never} {_named(wanted)}, which {who}. It {how} at step {evidence.message}."
+        + f" Also missing: {others}." * bool(others),
         evidence=[evidence],
     )
 

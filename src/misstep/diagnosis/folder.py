@@ -1,7 +1,6 @@
 """A diagnosis from files to files: logs or run folders in, and a folder out."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby
 from pathlib import Path
 
 from misstep.core import jsonio
@@ -14,6 +13,8 @@ from misstep.diagnosis.summaries import as_markdown
 from misstep.grading.settings import check_masking, is_run_folder
 from misstep.labelling.sources import graded_runs
 from misstep.masking import Masker
+from misstep.readers import Reading
+from misstep.readers.scan import OnSkip
 from misstep.readers.selection import Selection
 
 DIAGNOSES = "diagnoses.jsonl"
@@ -22,27 +23,34 @@ MARKDOWN = "patterns.md"
 
 def read_cases(
     inputs: Sequence[str],
-    read_logs: Callable[[list[str]], Iterator[Trajectory]],
+    format: str | None,
     selection: Selection,
     masker: Masker,
+    on_skip: OnSkip,
     note: Callable[[str], None],
 ) -> Iterator[Graded]:
     """The chosen runs, each with the verdict that a run folder has on it."""
+    folders = [Path(given) for given in inputs if is_run_folder(Path(given))]
+    logs = [given for given in inputs if Path(given) not in folders]
+    reading = Reading(logs, format, on_skip) if logs else None
     verdicts: dict[str, Verdict] = {}
+    for folder in folders:
+        check_masking(folder, masker)
 
     def runs() -> Iterator[Trajectory]:
-        for is_graded, paths in groupby(inputs, lambda given: is_run_folder(Path(given))):
-            if not is_graded:
-                yield from read_logs(list(paths))
-            for path in map(Path, paths if is_graded else ()):
-                check_masking(path, masker)
-                for run, verdict in graded_runs(path):
-                    # The built-in judge is asked again, which is free and keeps memory flat.
-                    if verdict and verdict.judge != "builtin":
-                        verdicts[run.record_id] = verdict
-                    yield run
+        for folder in folders:
+            for run, verdict in graded_runs(folder):
+                # The built-in judge is asked again, which is free and keeps memory flat.
+                if verdict and verdict.judge != "builtin":
+                    verdicts[run.record_id] = verdict
+                yield run
+        if reading:
+            yield from reading
+            for text in reading.notes():
+                note(text)
 
-    return ((run, verdicts.pop(run.record_id, None)) for run in selection.apply(runs(), note))
+    chosen = selection.apply(runs(), note, reading)
+    return ((run, verdicts.pop(run.record_id, None)) for run in chosen)
 
 
 def page_in(out: Path) -> Path:
