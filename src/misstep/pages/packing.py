@@ -7,13 +7,18 @@ import zlib
 from collections.abc import Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import groupby, takewhile
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
 from misstep.core import jsonio
+from misstep.core.files import replacing
 from misstep.core.trajectory import Trajectory, exchanges
 from misstep.pages import wording
+
+TRANSCRIPTS = "(transcripts)"
+"""What a template holds where `Texts.write_into` is to put them."""
 
 # What a message costs the browser, in characters.
 _MESSAGE_SIZE = 80
@@ -86,6 +91,15 @@ class Texts:
         self.size += _MESSAGE_SIZE * len(entries)
         tools = jsonio.dumps([tool.function for tool in run.tools]).decode()
         return Conversation(entries, self._place(tools) if run.tools else None)
+
+    def write_into(self, page: bytes, transcripts: object, path: Path) -> None:
+        """Write the page, with the texts and `transcripts` in the place of `TRANSCRIPTS`."""
+        # They are most of the page, and its last part. They need no template and no copy.
+        before, _, after = page.rpartition(TRANSCRIPTS.encode())
+        with replacing(path) as file:
+            file.write(before)
+            file.writelines(self.packed_with(transcripts))
+            file.write(after)
 
     def packed_with(self, transcripts: object) -> Iterator[bytes]:
         """What `pack` would make of `texts` and `transcripts`, a piece at a time."""

@@ -121,6 +121,7 @@ const barHeight = () => byId("run").querySelector(".run-bar")?.offsetHeight ?? 0
 
 function measureBar() {
   document.documentElement.style.setProperty("scroll-padding-top", `${barHeight() + 8}px`);
+  document.documentElement.style.setProperty("--bar-height", `${barHeight()}px`);
 }
 
 /** Moves to a message, or to the top where there is none. */

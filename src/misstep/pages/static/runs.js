@@ -44,12 +44,12 @@ export function runExits(view, listed) {
   };
 }
 
-export function runBar(id, exits, strip) {
+export function runBar(id, exits, strip, back = "Runs") {
   const arrow = (href, words, sign) => el("a.button", { href, title: words, "aria-label": words, "aria-disabled": !href && "true" }, sign);
   const nav = el(
     "nav",
     {},
-    el("a.button", { href: exits.list }, "← Runs"),
+    el("a.button", { href: exits.list }, `← ${back}`),
     el("h1", { tabindex: -1, title: id }, id),
     el("span.hint.place", {}, exits.placeInList),
     arrow(exits.previous, "Previous run", "‹"),

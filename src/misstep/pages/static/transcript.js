@@ -110,8 +110,8 @@ function stepTurn(messages, position, options) {
   );
 }
 
-function callPane(call, marks) {
-  const title = el("h3", {}, "Calls ", el("code", {}, withHits(call.name, marks.search)));
+export function callPane(call, marks, verb = "Calls ") {
+  const title = el("h3", {}, verb, el("code", {}, withHits(call.name, marks.search)));
   return el("div", {}, title, textBlock(call.arguments, { code: true, ...marks }));
 }
 
