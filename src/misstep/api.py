@@ -16,7 +16,9 @@ from misstep.core.verdict import Verdict
 from misstep.grading import job as grading
 from misstep.grading.gates import GateResult
 from misstep.judges.base import DEFAULT_CONCURRENCY, JudgeOptions
+from misstep.metrics.pass_rates import PassRateSummary
 from misstep.models.meter import Meter
+from misstep.pages.pass_rates import pass_rate_notes
 from misstep.readers import Reading, as_trajectories
 from misstep.readers.files import StrPath
 
@@ -36,6 +38,8 @@ class GradeResult(list[Verdict]):
     """For each gate in `fail_on`, its `name`, whether it `passed`, and the `reason`."""
     waiting: int = 0
     """How many runs are unscored only until a batch's replies are in."""
+    outcomes: PassRateSummary | None = None
+    """The runs' own `pass_rate`, with its `interval`, `pass_hat_k`, `flaky_tasks`, `breakdowns`."""
 
 
 def read(*paths: StrPath, format: str | None = None, strict: bool = False) -> Iterator[Trajectory]:
@@ -132,6 +136,7 @@ async def grade_async(
         concurrency=concurrency,
         max_cost=max_cost,
         fail_on=_listed(options.pop("fail_on", None)),
+        by=_listed(options.pop("by", None)),
         read_replies=list(map(Path, _listed(options.pop("read_replies", None)))),
         options=JudgeOptions.from_keywords(options),
         **flags,
@@ -140,8 +145,11 @@ async def grade_async(
     if outcome.not_redone and not outcome.waiting:
         old = f"{outcome.not_redone:,} earlier verdicts stay, as nothing has replaced them."
         warnings.warn(old, stacklevel=2)
+    for note in pass_rate_notes(outcome.summary.outcomes):
+        warnings.warn(note, stacklevel=2)
     result = GradeResult(outcome.verdicts)
     result.estimate, result.gates, result.waiting = outcome.estimate, outcome.gates, outcome.waiting
+    result.outcomes = None if outcome.estimate else outcome.summary.outcomes
     return result
 
 

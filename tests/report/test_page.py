@@ -65,7 +65,9 @@ def test_a_step_says_where_the_log_has_it_and_a_run_who_started_it(page, tmp_pat
 
 def test_the_first_screen_says_where_runs_go_wrong(page, shop):
     page.goto(shop.url)
-    expect(page.locator("h1")).to_have_text("3 of 4 scored runs have errors")
+    expect(page.locator("h1")).to_have_text("2 of 3 runs with an outcome passed")
+    expect(page.locator("#passes")).to_contain_text("2 outcomes unknown")
+    expect(page.locator("#errors h2")).to_have_text("3 of 4 scored runs have errors")
     expect(page.locator("#origins li")).to_have_text(
         [
             "Invented value refund 1 irreversible Runs: 2 Later steps: 2",
@@ -107,7 +109,7 @@ def test_what_was_not_judged_never_looks_clean(page, shop):
 
 def test_a_partly_labelled_run_is_not_clean(page, tmp_path):
     open_in_memory(page, tmp_path, [(parse_run(RUNS[1]), Verdict(step_labels={2: 1}))])
-    expect(page.locator(".totals")).to_have_text("1 partly labelled")
+    expect(page.locator("#errors .totals")).to_have_text("1 partly labelled")
     expect(page.locator(".run-row .status")).to_have_text("Partly labelled")
 
 

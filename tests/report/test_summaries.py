@@ -18,7 +18,7 @@ pytestmark = pytest.mark.slow
 
 
 def test_the_terminal_ranks_origins_and_puts_irreversible_errors_first(shop):
-    assert shop.terminal.startswith("3 of 4 scored runs have errors")
+    assert "\n3 of 4 scored runs have errors" in shop.terminal
     assert "1 run with an irreversible error, 1 run unscored" in shop.terminal
     assert re.search(r"Invented value\D+2 +2\s+Malformed call\D+1 +0", shop.terminal)
     assert re.search(r"Look first at\s+refund +step 4.*\s+X-9 came from nowhere", shop.terminal)
@@ -66,7 +66,7 @@ def test_junit_stays_well_formed_whatever_the_log_holds(nasty):
 
 
 def test_markdown_names_what_was_not_judged(shop):
-    assert shop.markdown.startswith("## Misstep: 3 of 4 scored runs have errors")
+    assert "### 3 of 4 scored runs have errors" in shop.markdown
     assert "1 run unscored" in shop.markdown
     assert "1 record skipped" in shop.markdown
     assert "| `Invented value in refund` | 2 | 2 |" in shop.markdown

@@ -1,5 +1,6 @@
 """`misstep grade` and `misstep report`."""
 
+import shlex
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -32,10 +33,11 @@ def grade(
         list[str] | None,
         Option(
             metavar="GATE",
-            help="Exit 1 on: error, irreversible, or error-rate=LIMIT (a share of runs). "
-            "Repeatable.",
+            help="Exit 1 on: error, irreversible, error-rate=LIMIT (more runs have errors), "
+            "or pass-rate=LIMIT (fewer runs passed). Repeatable.",
         ),
     ] = None,
+    by: flags.BreakDown = None,
     report: flags.Report = True,
     junit: flags.Junit = None,
     markdown: flags.Markdown = None,
@@ -69,6 +71,7 @@ def grade(
         fresh=fresh,
         dry_run=dry_run,
         fail_on=fail_on or (),
+        by=by or (),
         report=report,
         junit=junit,
         markdown=markdown,
@@ -77,7 +80,7 @@ def grade(
     outcome = run_blocking(grade(source, job, Terminal(), collect=False))
     skipped = len(reading.skipped)
     exit_unless_judged(outcome, job, skipped)
-    _print(outcome.summary, outcome.judge.name, {"Verdicts": out / VERDICTS} | outcome.written)
+    _print(out, outcome.summary, outcome.judge.name, {"Verdicts": out / VERDICTS} | outcome.written)
     if skipped:
         tell(f"records skipped as unreadable: {skipped:,}")
     failed = [gate for gate in dict.fromkeys(outcome.gates) if not gate.passed]
@@ -93,6 +96,7 @@ def grade(
 def report(
     folder: Annotated[Path, Argument(metavar="DIR", help="A run folder.")],
     *,
+    by: flags.BreakDown = None,
     junit: flags.Junit = None,
     markdown: flags.Markdown = None,
     masking: bool | tuple[str, ...],
@@ -106,7 +110,7 @@ def report(
 
         print(f"Report: {probe_report_again(folder)}")
     else:
-        _print(*report_again(folder, masking, junit, markdown))
+        _print(folder, *report_again(folder, masking, junit, markdown, by or ()))
 
 
 class Terminal:
@@ -151,10 +155,15 @@ def exit_unless_judged(outcome: "Outcome", job: "Job", skipped: int, as_json: bo
         raise typer.Exit(Exit.DONE if has_only_written else Exit.INCOMPLETE)
 
 
-def _print(summary: "Summary", judge: str, written: dict[str, Path]) -> None:
+def _print(folder: Path, summary: "Summary", judge: str, written: dict[str, Path]) -> None:
     from rich.console import Console
 
     from misstep.grading.report.summaries import print_summary
+    from misstep.pages.pass_rates import pass_rate_notes
 
     print_summary(summary, judge, Console())
     print("", *(f"{title}: {path}" for title, path in written.items()), sep="\n")
+    if summary.explains_little:
+        print(f"\nTo see why runs failed: misstep diagnose {shlex.quote(str(folder))}")
+    for note in pass_rate_notes(summary.outcomes):
+        tell(f"note: {note}")

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, closing, contextmanager
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -40,7 +41,7 @@ _SECONDS_BETWEEN_READS = 0.003
 class JobFolder:
     """Reading the input and making the report overlap with the judging, which mostly waits."""
 
-    def __init__(self, path: Path, store: Store, masker: Masker) -> None:
+    def __init__(self, path: Path, store: Store, masker: Masker, by: Sequence[str]) -> None:
         self.path = path
         self._store = store
         self._masker = masker
@@ -50,16 +51,17 @@ class JobFolder:
         self.is_loaded = True
         """False while some of the input is unread. Then there is no `run.json`."""
         self._loading: Iterator[bool] = iter(())
-        self._tallies = Tallies(masker, Summary)
+        self._summary = partial(Summary, by)
+        self._tallies = Tallies(masker, self._summary)
         self._given_up: set[str] = set()
         """The runs that this job has left unscored. The tallies do not wait for them."""
 
     @classmethod
     @contextmanager
-    def locked(cls, path: Path, masker: Masker) -> Iterator["JobFolder"]:
+    def locked(cls, path: Path, masker: Masker, by: Sequence[str] = ()) -> Iterator["JobFolder"]:
         """Open a folder to write in, making it if need be. One process has it at a time."""
         with locked_store(path, (VERDICTS, SETTINGS, REPORT), rival=PROBE_SETTINGS) as store:
-            yield cls(path, store, masker)
+            yield cls(path, store, masker, by)
 
     @classmethod
     @contextmanager
@@ -188,7 +190,7 @@ class JobFolder:
         return self._tallies[kind]
 
     def summary(self) -> Summary:
-        return self.tally(Summary)
+        return self.tally(self._summary)
 
     def _load_more(self) -> bool:
         """Take in a few more runs. False once there are none."""

@@ -1,4 +1,4 @@
-"""Quality gates for CI. A record that was not scored counts against every gate."""
+"""Quality gates for CI. What is not known about a record counts against every gate."""
 
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ class GateResult(NamedTuple):
     reason: str
 
 
-class Gate(NamedTuple):
+class ErrorGate(NamedTuple):
     name: str
     irreversible_only: bool = False
     allowed_share: float = 0.0
@@ -31,17 +31,38 @@ class Gate(NamedTuple):
         return GateResult(self.name, (found + unknown) / total <= self.allowed_share, reason)
 
 
-def parse_gate(text: str) -> Gate:
+class PassRateGate(NamedTuple):
+    name: str
+    least_share: float
+
+    def check(self, summary: Summary, skipped: int) -> GateResult:
+        """It passes only if it would, whatever the unknown outcomes were."""
+        outcomes = summary.outcomes
+        if not outcomes.known:
+            reason = "no run has an outcome: give --outcomes PATH, or set each run's final_label"
+            return GateResult(self.name, False, reason)
+        unknown = outcomes.unknown + skipped
+        total = outcomes.known + unknown
+        reason = f"{outcomes.passed} of {total} runs ({outcomes.passed / total:.1%}) passed"
+        if unknown:
+            reason += f", and {unknown} skipped or with no outcome could have failed"
+        return GateResult(self.name, outcomes.passed / total >= self.least_share, reason)
+
+
+def parse_gate(text: str) -> ErrorGate | PassRateGate:
     name, _, limit = text.lower().partition("=")
     if name in ("error", "irreversible") and not limit:
-        return Gate(text, irreversible_only=name == "irreversible")
+        return ErrorGate(text, irreversible_only=name == "irreversible")
     try:
-        share = float(limit[:-1]) / 100 if limit.endswith("%") else float(limit)
+        # Unrounded, 0.7 / 100 is not 7 / 1000.
+        share = round(float(limit[:-1]) / 100, 12) if limit.endswith("%") else float(limit)
     except ValueError:
         share = -1
-    if name != "error-rate" or not 0 <= share <= 1:
+    if name not in ("error-rate", "pass-rate") or not 0 <= share <= 1:
         raise MisstepError(
-            f"--fail-on {text!r}: use error, irreversible, or error-rate=LIMIT "
+            f"--fail-on {text!r}: use error, irreversible, error-rate=LIMIT or pass-rate=LIMIT, "
             "with a limit such as 0.2 or 20%"
         )
-    return Gate(text, allowed_share=share)
+    return (
+        PassRateGate(text, share) if name == "pass-rate" else ErrorGate(text, allowed_share=share)
+    )

@@ -55,6 +55,7 @@ class Job:
     fresh: bool = False
     dry_run: bool = False
     fail_on: Sequence[str] = ()
+    by: Sequence[str] = ()
     report: bool = True
     junit: Path | None = None
     markdown: Path | None = None
@@ -150,7 +151,7 @@ async def grade(source: Input, job: Job, listener: Listener, *, collect: bool = 
 
 
 def report_again(
-    path: Path, mask: Masking, junit: Path | None, markdown: Path | None
+    path: Path, mask: Masking, junit: Path | None, markdown: Path | None, by: Sequence[str]
 ) -> tuple[Summary, str, dict[str, Path]]:
     """The reports from what a folder stores, with no judge."""
     if not is_run_folder(path):
@@ -159,7 +160,7 @@ def report_again(
         raise MisstepError(f"{path} is not a run folder: make one with `misstep grade`")
     check_outputs([junit, markdown], [path], own=[path / REPORT])
     check_masking(path, masker := Masker(mask))
-    with JobFolder.locked(path, masker) as folder:
+    with JobFolder.locked(path, masker, by) as folder:
         written = _write_reports(folder, Job(out=path, junit=junit, markdown=markdown))
         return folder.summary(), folder.judge, written
 
@@ -195,7 +196,9 @@ def _executor(judge: Judge, job: Job, meter: Meter, listener: Listener) -> Execu
 
 def _opened(job: Job) -> AbstractContextManager[Graded]:
     masker = Masker(job.options.mask)
-    return JobFolder.locked(job.out, masker) if job.out else nullcontext(InMemory(masker))
+    if job.out:
+        return JobFolder.locked(job.out, masker, job.by)
+    return nullcontext(InMemory(masker, job.by))
 
 
 def _load(graded: Graded, source: Input, job: Job, judge: Judge, listener: Listener) -> None:

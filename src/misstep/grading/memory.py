@@ -1,6 +1,6 @@
 """A job with no folder. Its runs stay the caller's own objects, whatever they hold."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 
 from msgspec.structs import replace
@@ -12,14 +12,16 @@ from misstep.grading.settings import JobSettings
 from misstep.grading.store import Counts
 from misstep.grading.tallies import NOT_REACHED, T
 from misstep.masking import Masker
+from misstep.metrics.pass_rates import value_of
 from misstep.metrics.summary import Summary
 
 
 class InMemory:
     """It has the methods of a `JobFolder` that judging and reports use."""
 
-    def __init__(self, masker: Masker) -> None:
+    def __init__(self, masker: Masker, by: Sequence[str]) -> None:
         self._masker = masker
+        self._by = by
 
     def load(self, runs: Iterable[Trajectory], settings: JobSettings) -> None:
         self._runs = {run.record_id: run for run in runs}
@@ -45,8 +47,9 @@ class InMemory:
 
     def pairs(self) -> Iterator[tuple[Trajectory, Verdict]]:
         for id, run in self._runs.items():
-            # No report shows these two, and they need not be JSON.
-            yield self._masker.pair(replace(run, meta={}, reference=None), self._verdicts[id])
+            # No report shows the reference or the rest of `meta`, and they need not be JSON.
+            meta = {field: value_of(run, field) for field in ("model", *self._by)}
+            yield self._masker.pair(replace(run, meta=meta, reference=None), self._verdicts[id])
 
     def tally(self, kind: Callable[[], T]) -> T:
         tally = kind()
@@ -55,4 +58,4 @@ class InMemory:
         return tally
 
     def summary(self) -> Summary:
-        return self.tally(Summary)
+        return self.tally(lambda: Summary(self._by))

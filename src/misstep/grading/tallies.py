@@ -1,9 +1,9 @@
 """A graded job as reports see it, and what is worked out from all of its runs in one pass."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Protocol, TypeVar, cast
+from typing import Any, Protocol, TypeVar, cast
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from misstep.core import jsonio
 from misstep.core.labels import Label
@@ -50,15 +50,32 @@ class _Turn(Struct):
     role: Role
 
 
+class _Meta(Struct):
+    model: Any = None
+
+
 class _Outline(Struct):
-    """Much quicker to read than a whole run, and it has nothing to mask."""
+    """Much quicker to read than a whole run, and it has only a few names to mask."""
 
     messages: list[_Turn]
+    task_id: str = ""
+    parent_id: str | None = None
+    dataset: str | None = None
     final_label: Label | None = None
+    meta: _Meta = field(default_factory=_Meta)
 
-    def as_run(self) -> Trajectory:
-        messages = [Message(turn.role, "") for turn in self.messages]
-        return Trajectory(messages=messages, final_label=self.final_label)
+    def as_run(self, masker: Masker) -> Trajectory:
+        names = Trajectory(
+            messages=[],
+            task_id=self.task_id,
+            parent_id=self.parent_id,
+            dataset=self.dataset,
+            final_label=self.final_label,
+            meta={"model": self.meta.model},
+        )
+        run, _ = masker.pair(names, Verdict())
+        run.messages = [Message(turn.role, "") for turn in self.messages]
+        return run
 
 
 class Tallies:
@@ -86,7 +103,7 @@ class Tallies:
         self, body: bytes, verdict: Verdict, tallies: list[Tally]
     ) -> tuple[Trajectory, Verdict]:
         if verdict.status == "done" and verdict.first_error is None:
-            outline = jsonio.decode(body, _Outline).as_run()
+            outline = jsonio.decode(body, _Outline).as_run(self._masker)
             labels = Verdict(step_labels=verdict.step_labels, final_label=verdict.final_label)
             if not any(tally.needs_text(labels, outline) for tally in tallies):
                 return outline, labels

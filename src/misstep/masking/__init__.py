@@ -50,7 +50,7 @@ class Masker:
         """Both as a report shows them, ids included."""
         if not (texts := self._texts_of(run, verdict)):
             return run, verdict
-        names = ("record_id", "task_id", "parent_id", "source")
+        names = ("record_id", "task_id", "parent_id", "dataset", "source")
         shown = replace(_masked_run(run, texts), **_fields(run, names, texts))
         said = _masked_verdict(verdict, texts)
         return shown, replace(said, **_fields(verdict, names[:2], texts))

@@ -106,8 +106,8 @@ class PassRates:
         if run.parent_id and not outcome:
             return  # A sub-agent's run is part of its parent's attempt.
         task_id = (run.task_id or run.record_id) if outcome else ""
-        dataset, model = value_of(run, "dataset"), value_of(run, "model")
-        values = tuple(value_of(run, field) for field in self.by)
+        dataset, model = _kept(run, "dataset"), _kept(run, "model")
+        values = tuple(_kept(run, field) for field in self.by)
         self._runs[_Kind(outcome, has_error, task_id, dataset, model, values)] += 1
 
     def result(self) -> PassRateSummary:
@@ -132,17 +132,19 @@ class PassRates:
 
 def value_of(run: Trajectory, field: str) -> str | None:
     """`dataset`, `task`, or a field of `meta`, with dots for a nested one."""
-    value: Any = {"dataset": run.dataset, "task": run.task_id}.get(field)
-    if value is None:
-        value = run.meta.get(field)
+    value = {"dataset": run.dataset, "task": run.task_id}.get(field, run.meta.get(field))
     if value is None and "." in field:
-        path = field.split(".")
-        value = jsonio.dig(run.meta, *path)
-        value = jsonio.dig({"meta": run.meta}, *path) if value is None else value
-    if value is None or value == "":
-        return None
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
-    return sys.intern(text[:_LONGEST_VALUE])
+        value = jsonio.dig(run.meta, *field.removeprefix("meta.").split("."))
+    if value is None or isinstance(value, str):
+        return value or None
+    # Runs that were made in Python may hold anything.
+    return json.dumps(value, ensure_ascii=False, skipkeys=True, default=str)
+
+
+def _kept(run: Trajectory, field: str) -> str | None:
+    """Short, and stored once however many runs have it."""
+    value = value_of(run, field)
+    return value and sys.intern(value[:_LONGEST_VALUE])
 
 
 def _figures(runs: _Counted) -> dict[str, Any]:

@@ -1,15 +1,19 @@
 """Totals over graded runs, gathered in one pass."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Verdict
 from misstep.metrics.origins import Origin, OriginKind, find_origins
+from misstep.metrics.pass_rates import PassRates, PassRateSummary
 
 POSITION_BINS = 10
 _RUNS_TO_LOOK_AT = 5
+_IN_AN_OUTLINE = {"model", "dataset", "task"}
 
 State = Literal["errors", "unscored", "partial", "clean"]
 
@@ -53,6 +57,8 @@ class Flagged(NamedTuple):
 
 @dataclass
 class Summary:
+    by: Sequence[str] = ()
+    """The fields that the user asked to break the totals down by."""
     runs: int = 0
     unscored: int = 0
     with_errors: int = 0
@@ -67,6 +73,23 @@ class Summary:
     to_look_at: list[Flagged] = field(default_factory=list)
     """The first few runs with errors, irreversible ones first."""
 
+    def __post_init__(self) -> None:
+        self._rates = PassRates(self.by)
+
+    @cached_property
+    def outcomes(self) -> PassRateSummary:
+        """Ask only once every run is added."""
+        return self._rates.result()
+
+    @property
+    def unexplained(self) -> int:
+        """Failed runs with no step at -1, scored or not."""
+        return self.outcomes.failed - self.by_log_outcome.get(-1, Cohort()).with_errors
+
+    @property
+    def explains_little(self) -> bool:
+        return self.unexplained > self.outcomes.failed / 2
+
     @property
     def scored(self) -> int:
         return self.runs - self.unscored
@@ -76,12 +99,13 @@ class Summary:
         return self.scored - self.with_errors - self.partly_labelled
 
     def needs_text(self, verdict: Verdict, outline: Trajectory) -> bool:
-        """Of a run with no error, only the shape is counted."""
-        return False
+        """Of a run with no error, only the shape and the fields in `by` are counted."""
+        return not _IN_AN_OUTLINE.issuperset(self.by)
 
     def add(self, verdict: Verdict, run: Trajectory) -> None:
         self.runs += 1
         self.labels.update(verdict.step_labels.values())
+        self._rates.add(run, has_error=verdict.first_error is not None)
         if verdict.status == "unscored":
             self.unscored += 1
             return

@@ -63,21 +63,28 @@ def coefficient(value: float | None, interval: tuple[float, float] | None, digit
 
 
 def print_tables(tables: Iterable[Table], notes: Iterable[str] = ()) -> None:
+    for table in tables:
+        print_table(table)
+        print()
+    for note in notes:
+        print(_wrapped(note))
+
+
+def print_table(table: Table) -> None:
     # Wide enough that no figure is ever cut to fit.
     console = Console(width=1000, highlight=False)
-    width = min(shutil.get_terminal_size((100, 24)).columns, 100)
-    for table in tables:
-        drawn = rich_table.Table(box=None, pad_edge=False, header_style="underline")
-        for column, name in enumerate(table.header):
-            drawn.add_column(Text(one_line(name)), justify=_side(table, column))  # type: ignore[arg-type]
-        for row in table.rows:
-            drawn.add_row(*(Text(one_line(cell)) for cell in row))
-        console.print(Text(one_line(table.title), "bold"), drawn, sep="\n")
-        if table.note:
-            console.print(Text(textwrap.fill(visible(table.note), width), "dim"))
-        console.print()
-    for note in notes:
-        console.print(Text(textwrap.fill(visible(note), width)))
+    drawn = rich_table.Table(box=None, pad_edge=False, header_style="underline")
+    for column, name in enumerate(table.header):
+        drawn.add_column(Text(one_line(name)), justify=_side(table, column))  # type: ignore[arg-type]
+    for row in table.rows:
+        drawn.add_row(*(Text(one_line(cell)) for cell in row))
+    console.print(Text(one_line(table.title), "bold"), drawn, sep="\n")
+    if table.note:
+        console.print(Text(_wrapped(table.note), "dim"))
+
+
+def _wrapped(note: str) -> str:
+    return textwrap.fill(visible(note), min(shutil.get_terminal_size((100, 24)).columns, 100))
 
 
 def code_span(text: str, limit: int = 200) -> str:
@@ -88,15 +95,20 @@ def code_span(text: str, limit: int = 200) -> str:
     return f"{fence} {line} {fence}" if "`" in line or not line else f"`{line}`"
 
 
-def to_markdown(tables: Iterable[Table], notes: Iterable[str] = ()) -> bytes:
+def to_markdown(
+    tables: Iterable[Table], notes: Iterable[str] = (), *, names_as_code: bool = False
+) -> bytes:
+    """`names_as_code` is for names that come from a log, which must not turn into links."""
+
     def escape(text: str) -> str:
         return _MARKDOWN.sub(r"\\\g<0>", one_line(text, 1000))
 
     blocks = []
     for table in tables:
         rule = [":--" if _side(table, n) == "left" else "--:" for n in range(len(table.header))]
-        header, *rows = ([escape(cell) for cell in row] for row in (table.header, *table.rows))
-        lines = (f"| {' | '.join(row)} |" for row in (header, rule, *rows))
+        names = table.text_columns if names_as_code else 0
+        rows = ([*map(code_span, row[:names]), *map(escape, row[names:])] for row in table.rows)
+        lines = (f"| {' | '.join(row)} |" for row in (map(escape, table.header), rule, *rows))
         blocks += [f"### {escape(table.title)}", "\n".join(lines), escape(table.note)]
     blocks.append("\n".join(f"- {escape(note)}" for note in notes))
     return ("\n\n".join(filter(None, blocks)) + "\n").encode()

@@ -14,12 +14,13 @@ from misstep.core.categories import CATEGORIES, category_title
 from misstep.core.files import replacing
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Finding, Verdict
-from misstep.grading.report.wording import headline
+from misstep.grading.report.wording import headline, unexplained
 from misstep.grading.tallies import GradedJob
 from misstep.metrics.origins import Origin, OriginKind, find_origins
 from misstep.metrics.summary import POSITION_BINS, State, position_bin, state_of
 from misstep.pages.packing import Conversation, Texts, facts_of, task_of, task_previews
 from misstep.pages.page import RUN_MODULES, RUN_STYLES, compile_templates, render_page
+from misstep.pages.pass_rates import pass_rate_tables, rate_with_interval, runs_passed
 from misstep.pages.wording import caveat, one_line, visible
 
 BUDGET = 64_000_000
@@ -37,6 +38,7 @@ _FOR_IRREVERSIBLE = 0.95
 # What a row costs the browser, in characters.
 _ROW_SIZE = 2500
 
+_TABLE_ROWS = 200
 _PACKAGE = "misstep.grading.report"
 _TRANSCRIPTS = "(transcripts)"
 
@@ -49,7 +51,7 @@ class ReportDraft:
     def __init__(self) -> None:
         self.payload = _Payload()
         self.sample = _Sample()
-        compile_templates(_PACKAGE, "report.html", "overview.html", "shell.html")
+        compile_templates(_PACKAGE, "report.html", "overview.html", "shell.html", "plots.html")
 
     def needs_text(self, verdict: Verdict, outline: Trajectory) -> bool:
         return self.sample.wants(verdict, outline, self.payload.size / BUDGET)
@@ -75,12 +77,16 @@ def _render(run: GradedJob, draft: ReportDraft) -> bytes:
     return render_page(
         _PACKAGE,
         "report.html",
-        styles=(*RUN_STYLES, "report.css"),
+        styles=(*RUN_STYLES, "plots.css", "report.css"),
         modules=(*RUN_MODULES, "search.js"),
         script="report.js",
         run=run,
         summary=summary,
         headline=headline(summary),
+        runs_passed=runs_passed(summary.outcomes),
+        pass_rate=rate_with_interval(summary.outcomes),
+        unexplained=unexplained(summary),
+        rate_tables=pass_rate_tables(summary.outcomes, _TABLE_ROWS),
         caveat=caveat(run.judge),
         category_title=category_title,
         kind_name=_kind_name,

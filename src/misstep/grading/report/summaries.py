@@ -14,18 +14,26 @@ from rich.text import Text
 from misstep.core.files import replacing
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Finding, Verdict
-from misstep.grading.report.wording import headline, origin_title, warnings
+from misstep.grading.report.wording import headline, origin_title, unexplained, warnings
 from misstep.grading.tallies import GradedJob
 from misstep.metrics.origins import Origin, find_origins
 from misstep.metrics.summary import Summary
-from misstep.pages.tables import code_span
+from misstep.pages.pass_rates import pass_rate_line, pass_rate_tables
+from misstep.pages.tables import code_span, print_table, to_markdown
 from misstep.pages.wording import caveat, one_line, visible
 
 _ORIGINS_SHOWN = 5
+_ROWS_IN_A_TERMINAL = 8
 
 
 def print_summary(summary: Summary, judge: str, console: Console) -> None:
     """Log text goes in as `Text`, so it is never read as markup."""
+    outcomes = summary.outcomes
+    if outcomes.known:
+        console.print(Text(pass_rate_line(outcomes), "bold"))
+        if outcomes.failed:
+            console.print(Text(unexplained(summary)))
+        console.print()
     clean = summary.clean == summary.runs
     colour = "red" if summary.with_errors else "green" if clean else "yellow"
     console.print(Text(headline(summary), f"bold {colour}"))
@@ -38,6 +46,9 @@ def print_summary(summary: Summary, judge: str, console: Console) -> None:
         _print_runs(summary, console)
     if limits := caveat(judge):
         console.print(Text(f"\n{limits}", "dim"))
+    for table in pass_rate_tables(outcomes, _ROWS_IN_A_TERMINAL):
+        console.print()
+        print_table(table)
 
 
 def _origins_table(summary: Summary) -> Table:
@@ -74,7 +85,15 @@ def write_markdown(run: GradedJob, path: Path) -> None:
 
 
 def _markdown_blocks(run: GradedJob, summary: Summary) -> Iterator[str]:
-    yield f"## Misstep: {headline(summary).lower()}"
+    outcomes = summary.outcomes
+    if outcomes.known:
+        yield f"## Misstep: {pass_rate_line(outcomes)}"
+        if outcomes.failed:
+            advice = " To see why, run `misstep diagnose`." if summary.explains_little else ""
+            yield f"{unexplained(summary)}.{advice}"
+        yield f"### {headline(summary)}"
+    else:
+        yield f"## Misstep: {headline(summary).lower()}"
     if notes := warnings(summary, len(run.skipped)):
         yield "\n".join(f"- **{note}**" for note in notes)
     if summary.with_errors:
@@ -98,6 +117,8 @@ def _markdown_blocks(run: GradedJob, summary: Summary) -> Iterator[str]:
                 for record_id, error, irreversible in summary.to_look_at
             ],
         )
+    if tables := pass_rate_tables(outcomes):
+        yield to_markdown(tables, names_as_code=True).decode().rstrip()
     yield f"Judge: {code_span(run.judge)}. {caveat(run.judge) or ''}".rstrip()
 
 

@@ -16,6 +16,14 @@ def headline(summary: Summary) -> str:
     return f"{summary.with_errors:,} of {runs} {verb}"
 
 
+def unexplained(summary: Summary) -> str:
+    failures = count(summary.outcomes.failed, "failure")
+    if not summary.unexplained:
+        return "An error was found in every failed run"
+    verb = "is" if summary.unexplained == 1 else "are"
+    return f"{summary.unexplained:,} of {failures} {verb} unexplained: no error was found"
+
+
 def warnings(summary: Summary, skipped: int = 0) -> list[str]:
     """What the headline leaves out and a reader must not miss."""
     counts = (

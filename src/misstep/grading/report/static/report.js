@@ -56,7 +56,7 @@ function originInQuestion({ origins }, view, kind) {
 const SHOW = new Map([
   ["irreversible", (run) => run.irreversible],
   ["lucky", (run) => run.logOutcome === 1 && run.state === "errors"],
-  ["unexplained", (run) => run.logOutcome === -1 && run.state === "clean"],
+  ["unexplained", (run) => run.logOutcome === -1 && run.state !== "errors"],
 ]);
 
 const WORST_FIRST = ["errors", "unscored", "partial", "clean"];
