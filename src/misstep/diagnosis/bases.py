@@ -23,8 +23,9 @@ from misstep.pages.wording import count, one_line
 
 _SENTENCE = re.compile(r"[^.!?\n]+")
 _REFUSAL = re.compile(
-    r"can ?not|can['\u2019]t|unable to|ineligible"
-    r"|(?:not|n['\u2019]t) (?:\w+ )?(?:able|allowed|eligible|permitted|possible)\b",
+    r"(?P<passive>(?:can ?not|can['\u2019]t) be\b|ineligible"
+    r"|(?:not|n['\u2019]t) (?:\w+ )?(?:allowed|eligible|permitted|possible)\b)"
+    r"|can ?not|can['\u2019]t|(?:un|not |n['\u2019]t be )able to",
     re.IGNORECASE,
 )
 # By the words in which harnesses say how a run ended.
@@ -290,7 +291,11 @@ def refusals(run: Trajectory, tool: str | None) -> Iterator[Quote]:
     stems = {word[:5] for word in tool_words(tool or "") if len(word) > 3}
     for step in run.steps:
         for sentence in _SENTENCE.findall(run.messages[step].content):
-            if _REFUSAL.search(sentence) and stems & {word[:5] for word in tokens(sentence)}:
+            if not (found := _REFUSAL.search(sentence)):
+                continue
+            # What is refused follows the refusal, except as in "flights cannot be changed".
+            refused = sentence if found["passive"] else sentence[found.end() :]
+            if stems & {word[:5] for word in tokens(refused)}:
                 yield quote(step, sentence)
 
 
