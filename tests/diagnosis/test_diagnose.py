@@ -63,7 +63,11 @@ FAULTS = {
         "missing_action:refund_order",
         4,
     ),
-    "closed": ([LOOK, "Your refund page is slow, so you cannot see it."], "missing_action:refund_order", 6),
+    "closed": (
+        [LOOK, "Your refund page is slow, so you cannot see it."],
+        "missing_action:refund_order",
+        6,
+    ),
     "after a failed call": (
         [(*with_(REFUND, amount=1), "Error: too low"), with_(REFUND, amount=2)],
         "wrong_arguments:refund_order:amount",

@@ -63,8 +63,8 @@ class Variation:
                 if own.runs == 1:
                     _, lined = closest(own.conduct, others)
                     for made, _, found in lined.departures:
-                        names = [each.argument for each in found] or [None]  # type: ignore[list-item]
-                        differing.update((made.tool, name) for name in names)
+                        differing.update((made.tool, each.argument) for each in found)
+                        differing[made.tool, None] += not found
                     differing.update((each.tool, None) for each in lined.missing)
         self._free = {key for key, n in differing.items() if n > 1 and n > _VARIES * calls[key[0]]}
 

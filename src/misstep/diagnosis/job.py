@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from itertools import groupby
 from operator import itemgetter
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -36,6 +37,7 @@ Graded = tuple[Trajectory, Verdict | None]
 
 # Each failed run is lined up with them all, so a task that was solved in more ways keeps these.
 _MOST_SOLUTIONS = 64
+_SOLUTION = "conduct, runs, id, position"
 _SCHEMA = """
 CREATE TABLE runs (position INTEGER PRIMARY KEY, outcome INTEGER, run BLOB, verdict BLOB);
 CREATE TABLE solutions (
@@ -217,15 +219,11 @@ class Diagnosed:
     def _stored(self, position: int) -> Graded:
         return _decoded(*self._one("SELECT run, verdict FROM runs WHERE position = ?", position))
 
-    def _one(self, statement: str, *values: object) -> Sequence[bytes]:
-        [row] = self._db.execute(statement, values).fetchall()
-        return row  # type: ignore[no-any-return]
+    def _one(self, statement: str, *values: object) -> Any:
+        return self._db.execute(statement, values).fetchall()[0]
 
 
-_SOLUTION = "conduct, runs, id, position"
-
-
-def _solution(row: Sequence) -> Solution:  # type: ignore[type-arg]
+def _solution(row: Sequence[Any]) -> Solution:
     conduct, runs, id, position = row
     return Solution(jsonio.decode(conduct, Conduct), runs, jsonio.loads(id), position)
 
