@@ -1,5 +1,6 @@
 """The Python API. It mirrors the commands."""
 
+import dataclasses
 import os
 import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
@@ -21,6 +22,7 @@ from misstep.models.meter import Meter
 from misstep.pages.pass_rates import pass_rate_notes
 from misstep.readers import Reading, as_trajectories
 from misstep.readers.files import StrPath
+from misstep.readers.selection import Selection
 
 Runs = Iterable[Trajectory | dict[str, Any] | list[Any]]
 Verdicts = StrPath | Iterable[Verdict]
@@ -64,11 +66,13 @@ class _Stream(Iterator[Trajectory]):
                 yield from reading
             finally:
                 teller.finish()
+            for line in reading.trials.troubles.lines():
+                _warn(line)
 
         self._runs = runs()
         self.close = self._runs.close
         names = [os.fspath(path) for path in paths]
-        self.input = grading.Input(self, names, format, reading.skipped)
+        self.input = grading.Input(self, names, format, reading.skipped, reading=reading)
 
     def __next__(self) -> Trajectory:
         return next(self._runs)
@@ -91,8 +95,8 @@ def grade(
     A run is a `Trajectory`, a record in any format that `read` takes, or a list of messages.
     `judge` is a SPEC, or your own function. With `out`, the work is stored in that run folder as
     it arrives, and resumed from it. Every other flag of `misstep grade` is a keyword too, such as
-    `dry_run`, `fail_on`, `junit`, `batch` or `ray`. A failed gate does not raise: see the result's
-    `gates`. It can be called inside a running event loop.
+    `outcomes`, `where`, `dry_run`, `fail_on` or `batch`. A failed gate does not raise: see the
+    result's `gates`. It can be called inside a running event loop.
     """
     return run_blocking(
         grade_async(
@@ -128,7 +132,9 @@ async def grade_async(
     flags = {name: options.pop(name) for name in _SWITCHES if name in options}
     paths = {name: options.pop(name, None) for name in _PATHS} | {"out": out}
     flags |= {name: Path(path) for name, path in paths.items() if path is not None}
+    chosen = {each.name: options.pop(each.name, None) for each in dataclasses.fields(Selection)}
     job = grading.Job(
+        selection=Selection(**{name: value for name, value in chosen.items() if value is not None}),
         judge=judge,
         report=report,
         fresh=fresh,
@@ -158,7 +164,7 @@ def _listed(given: Any) -> list[Any]:
 
 
 class _Warnings:
-    """A job's `Listener`. Python hears only of what costs money."""
+    """A job's `Listener`. Python hears only of what costs money or changes a figure."""
 
     def note(self, text: str) -> None:
         pass

@@ -67,7 +67,7 @@ def test_a_sample_keeps_errors_reasoning_and_attachments_and_hides_its_target():
 
 @pytest.mark.parametrize(
     ("values", "outcome"),
-    [(["I"], -1), ([True, "C"], 1), (["P"], None), (["C", "I"], None), ([{"a": 1}], None)],
+    [(["I"], -1), ([True, "C"], 1), (["P"], -1), (["C", "I"], None), ([{"a": 1}], None)],
 )
 def test_an_outcome_needs_scorers_that_agree_on_pass_or_fail(values, outcome):
     scores = {str(number): {"value": value} for number, value in enumerate(values)}
@@ -141,7 +141,7 @@ def test_a_log_with_no_steps_says_why(record, message):
 
 
 @pytest.mark.parametrize(
-    ("value", "outcome"), [("1", 1), (" 1,0", 1), ("True", 1), ("0.0", -1), ("0.5", None)]
+    ("value", "outcome"), [("1", 1), (" 1,0", 1), ("True", 1), ("0.0", -1), ("7", None)]
 )
 def test_a_reward_may_be_text(value, outcome):
     scored = log(sample(say("4"), scores={"match": {"value": value}}))

@@ -17,9 +17,10 @@ if TYPE_CHECKING:
     from misstep.grading.job import Job, Outcome
     from misstep.metrics.summary import Summary
     from misstep.models.meter import Meter
+    from misstep.readers.selection import Selection
 
 
-@flags.with_flags(options=flags.JUDGE_OPTIONS, executor=flags.EXECUTOR)
+@flags.with_flags(selection=flags.SELECTION, options=flags.JUDGE_OPTIONS, executor=flags.EXECUTOR)
 def grade(
     inputs: flags.Inputs,
     *,
@@ -45,6 +46,7 @@ def grade(
     fresh: flags.Fresh = False,
     dry_run: flags.DryRun = False,
     max_cost: flags.MaxCost = None,
+    selection: "Selection",
     options: JudgeOptions,
     executor: dict[str, Any],
 ) -> None:
@@ -60,10 +62,12 @@ def grade(
     from misstep.grading.settings import VERDICTS
 
     reading = open_inputs(inputs, format)
-    source = Input(announced(reading), inputs, format, reading.skipped, reading.is_on_disk)
+    runs = announced(reading)
+    source = Input(runs, inputs, format, reading.skipped, reading.is_on_disk, reading)
     job = Job(
         judge=judge,
         options=options,
+        selection=selection,
         out=out,
         reference=reference,
         concurrency=concurrency,
@@ -78,6 +82,7 @@ def grade(
         **executor,
     )
     outcome = run_blocking(grade(source, job, Terminal(), collect=False))
+    runs.close()
     skipped = len(reading.skipped)
     exit_unless_judged(outcome, job, skipped)
     _print(out, outcome.summary, outcome.judge.name, {"Verdicts": out / VERDICTS} | outcome.written)

@@ -1,6 +1,7 @@
 """Reading inputs, with what went wrong told on standard error."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -29,11 +30,17 @@ def open_inputs(inputs: list[str], format: str | None) -> Reading:
     return Reading(inputs, format, on_skip=Skips())
 
 
-def announced(reading: Reading) -> Iterator[Trajectory]:
-    yield from reading
+def announced(reading: Reading) -> Generator[Trajectory]:
+    # `--limit` stops early, and what was read must still be told of.
+    with suppress(GeneratorExit):
+        yield from reading
     tell_skip.finish()
     for note in reading.notes():
-        tell(f"note: {note}")
+        tell_note(note)
+
+
+def tell_note(text: str) -> None:
+    tell(f"note: {text}")
 
 
 def open_recorded(

@@ -1,5 +1,6 @@
 """An agent's run: messages in OpenAI's chat form, and the tools that it could call."""
 
+import re
 from collections import deque
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, Self
@@ -13,6 +14,12 @@ Role = Literal["system", "user", "assistant", "tool"]
 
 FIRST_ERROR_ONLY = "first_error_only"
 """A key of `meta`: the run's labels stop at its first error, as ProcessBench's do."""
+
+NO_REQUEST = "[The log does not hold the request that the agent was given.]"
+FROM_HARNESS = "the harness's result file"
+"""The `source` of a request that stands where the log alone gives `NO_REQUEST`."""
+
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 class FunctionCall(Struct):
@@ -106,9 +113,31 @@ class Trajectory(Struct, kw_only=True):
 def logged_messages(run: Trajectory) -> list[Message]:
     """Without what a reader adds, so that ids and people's labels outlast a better reader."""
     return [
-        msgspec.structs.replace(each, source=None, guessed=None, session_state=None)
+        Message("system", NO_REQUEST)
+        if each.source == FROM_HARNESS
+        else msgspec.structs.replace(each, source=None, guessed=None, session_state=None)
         for each in run.messages
     ]
+
+
+def run_name(run: Trajectory) -> str:
+    """What people are shown: task and trial, where the id does not say as much."""
+    id, task, trial = run.record_id, run.task_id, run.meta.get("trial")
+    if run.parent_id and isinstance(trial, str):
+        return f"{trial} · {id.rpartition('/')[2]}"
+    if task in id or is_stand_in(task, id):
+        return id
+    if trial is not None:
+        # A harness's name for a trial begins with the task's.
+        own = re.sub(rf"^{re.escape(task.rpartition('/')[2])}(?:\.|__)", "", str(trial))
+        return f"{task} · trial {own}"
+    return f"{task} · {id[:8]}{id[36:]}" if _UUID.match(id) else id
+
+
+def is_stand_in(task_id: str | None, record_id: str) -> bool:
+    """Whether a reader made the task's id up, for want of one in the log."""
+    made = re.fullmatch(r"task-[0-9a-f]{12}", task_id or "")
+    return bool(made) or task_id in (record_id, record_id.rpartition("#")[0])
 
 
 class Exchange(NamedTuple):

@@ -26,8 +26,9 @@ from misstep.judges.registry import load_judge
 from misstep.masking import Masker, Masking
 from misstep.metrics.summary import Summary
 from misstep.models.meter import Meter
-from misstep.readers import Skipped
+from misstep.readers import Reading, Skipped
 from misstep.readers.files import is_half_loaded, unfinished_run
+from misstep.readers.selection import Selection
 
 Graded = JobFolder | InMemory
 
@@ -40,6 +41,7 @@ class Input(NamedTuple):
     """It fills as the runs are read."""
     is_on_disk: bool = False
     """Then judging may start before all is read."""
+    reading: Reading | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +50,7 @@ class Job:
 
     judge: object = "builtin"
     options: JudgeOptions = field(default_factory=JudgeOptions)
+    selection: Selection = field(default_factory=Selection)
     out: Path | None = None
     reference: bool = False
     concurrency: int = DEFAULT_CONCURRENCY
@@ -100,7 +103,7 @@ class Listener(Protocol):
     def note(self, text: str) -> None: ...
 
     def warn(self, text: str) -> None:
-        """For what costs the user money, and so must be heard in Python too."""
+        """For what costs money or changes a figure, and so must be heard in Python too."""
 
     def judging(
         self, graded: Graded, meter: Meter
@@ -112,6 +115,7 @@ async def grade(source: Input, job: Job, listener: Listener, *, collect: bool = 
     """Without `collect` the verdicts are left in the folder, so that memory stays flat."""
     _check_outputs(source, job)
     gates = [parse_gate(text) for text in job.fail_on]
+    source = _selected(source, job.selection, listener)
     meter = Meter(job.max_cost)
     judge = load_judge(job.judge, job.options, meter)
     executor = _executor(judge, job, meter, listener)
@@ -165,12 +169,21 @@ def report_again(
         return folder.summary(), folder.judge, written
 
 
+def _selected(source: Input, selection: Selection, listener: Listener) -> Input:
+    def note(text: str) -> None:
+        listener.note(f"note: {text}")
+
+    tell = note if selection == Selection() else listener.warn
+    return source._replace(runs=selection.apply(source.runs, tell, source.reading))
+
+
 def _check_outputs(source: Input, job: Job) -> None:
-    named = (*source.paths, *job.read_replies, job.judge, job.options.rubric)
+    named = (*job.read_replies, job.judge, job.options.rubric)
     inputs = [each for each in named if isinstance(each, str | os.PathLike)]
     own = [job.out / name for name in (VERDICTS, SETTINGS, REPORT)] if job.out else []
     outputs = [job.junit, job.markdown, job.write_requests]
-    check_outputs(outputs, inputs, own=[*own, *job.stale], logs=source.paths)
+    logs = [*source.paths, *filter(None, [job.selection.outcomes])]
+    check_outputs(outputs, [*inputs, *logs], own=[*own, *job.stale], logs=logs)
 
 
 def _executor(judge: Judge, job: Job, meter: Meter, listener: Listener) -> Executor:

@@ -6,18 +6,21 @@ out. Any upgrade changes such a judge's quick keys, and the pointers then find e
 request is still the same.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from misstep.core import jsonio
-from misstep.core.trajectory import Trajectory
+from misstep.core.trajectory import Trajectory, is_stand_in
 from misstep.core.verdict import Verdict
 from misstep.grading.executors import Answer
 from misstep.grading.settings import JobSettings
 from misstep.grading.store import Store
 from misstep.judges.base import Judge
 from misstep.judges.released import as_released, mask_digest, released_mask
+from misstep.readers.ids import task_of
 
 
 class Reuse:
@@ -46,13 +49,22 @@ class Reuse:
         for run in runs:
             self._settle(run)
 
+    def _quick_key(self, run: Trajectory, seen: Trajectory) -> str:
+        return jsonio.digest([self._settings, seen, _ids(run)])
+
     def _settle(self, run: Trajectory) -> tuple[str, bool]:
         seen, store, judge = run.for_judge(reference=self._reference), self._store, self._judge
-        key = jsonio.digest([self._settings, seen, _ids(run)])
+        key = self._quick_key(run, seen)
         if not self._has_results or store.finished(key):
             return key, self._has_results
         request = judge.request_digest(seen) if judge.traits.keyed_on_request else None
         found = self._released and store.take(_released_key(self._released, run, seen))
+        if not (found or request):
+            keys = (
+                self._quick_key(old, replace(seen, task_id=old.task_id))
+                for old in _without_task(run)
+            )
+            found = next(filter(None, map(store.finished, keys)), None)
         if request and not found:
             # The run's own verdict, or else that on any run which made the same request.
             targets = store.pointers(_pointer(request, run)) or store.pointers(request)
@@ -81,6 +93,13 @@ def _build() -> str:
     """While Misstep's files stay the same, so does every request that it makes."""
     files = sorted(Path(__file__).parents[1].rglob("*"))
     return jsonio.digest([jsonio.file_digest(f) for f in files if f.suffix in (".py", ".jinja")])
+
+
+def _without_task(run: Trajectory) -> Iterator[Trajectory]:
+    """The run as it may have been judged, before a harness or `--outcomes` named its task."""
+    if not is_stand_in(run.task_id, run.record_id):
+        for task in {run.record_id.partition("#")[0], task_of(run) or run.record_id}:
+            yield from (replace(run, task_id=task, dataset=name) for name in {run.dataset, None})
 
 
 def _ids(run: Trajectory) -> dict[str, object]:

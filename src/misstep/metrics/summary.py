@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from misstep.core.trajectory import Trajectory
+from misstep.core.trajectory import Trajectory, run_name
 from misstep.core.verdict import Verdict
 from misstep.metrics.origins import Origin, OriginKind, find_origins
 from misstep.metrics.pass_rates import PassRates, PassRateSummary
@@ -50,7 +50,7 @@ class Cohort:
 class Flagged(NamedTuple):
     """A run to look at."""
 
-    record_id: str
+    name: str
     first_error: Origin
     irreversible: bool
 
@@ -113,7 +113,7 @@ class Summary:
         self.by_log_outcome[run.final_label].add(verdict, len(steps))
         self.by_judge_outcome[verdict.final_label].add(verdict, len(steps))
         if origins := find_origins(verdict, run):
-            self._add_errors(verdict.record_id, origins)
+            self._add_errors(run_name(run), origins)
             self.first_error_bins[position_bin(origins[0].step, steps)] += 1
         else:
             self.partly_labelled += state_of(run, verdict) == "partial"
@@ -126,7 +126,7 @@ class Summary:
             reverse=True,
         )
 
-    def _add_errors(self, record_id: str, origins: list[Origin]) -> None:
+    def _add_errors(self, name: str, origins: list[Origin]) -> None:
         irreversible = any(origin.irreversible for origin in origins)
         self.with_errors += 1
         self.with_irreversible_errors += irreversible
@@ -136,7 +136,7 @@ class Summary:
             damage.runs += 1
             damage.later_steps += sum(len(origin.symptoms) for origin in alike)
             damage.irreversible_runs += any(origin.irreversible for origin in alike)
-        self.to_look_at.append(Flagged(record_id, origins[0], irreversible))
+        self.to_look_at.append(Flagged(name, origins[0], irreversible))
         self.to_look_at.sort(key=lambda flagged: not flagged.irreversible)
         del self.to_look_at[_RUNS_TO_LOOK_AT:]
 

@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from misstep.core import jsonio
 from misstep.core.files import replacing
-from misstep.core.trajectory import Trajectory, exchanges
+from misstep.core.trajectory import Trajectory, exchanges, run_name
 from misstep.pages import wording
 
 TRANSCRIPTS = "(transcripts)"
@@ -162,6 +162,7 @@ def facts_of(run: Trajectory) -> dict[str, str]:
     # The rest of `meta` stays out: a log may keep answers or secrets there.
     facts: dict[str, Any] = {
         "Task": run.task_id if run.task_id != run.record_id else None,
+        "Id": run.record_id if run_name(run) != run.record_id else None,
         "Started by": run.parent_id,
         "Model": run.meta.get("model"),
         "Source": run.source,

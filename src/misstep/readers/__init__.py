@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from copy import copy
+from itertools import filterfalse
 from pathlib import Path
 
 from misstep.core.errors import MisstepError, RecordError
@@ -14,6 +15,7 @@ from misstep.readers.ids import UniqueIds
 from misstep.readers.records import Record
 from misstep.readers.registry import run_formats
 from misstep.readers.scan import OnSkip, Scan, Skipped, enveloped
+from misstep.readers.trials import Trials
 
 __all__ = ["Reading", "Skipped", "as_trajectories", "parse_run"]
 
@@ -31,6 +33,7 @@ class Reading:
         self._scan = Scan(run_formats(format), on_skip)
         self._files = find_files(self._inputs, prose=format == "solution")
         self._ids = UniqueIds()
+        self.trials = Trials()
         self._unread_fields: Counter[str] = Counter()
         self._with_guesses: list[str] = []
         self._outcomes: Path | None = None
@@ -53,7 +56,8 @@ class Reading:
             for name in _OTHER_MESSAGE_FIELDS:
                 if isinstance(run.meta.get(name), list):
                     self._unread_fields[name] += 1
-            yield self._ids.assign(run)
+            self.trials.attach(self._ids.assign(run), self.file)
+            yield run
         if not found:
             if folder := next(filter(is_half_loaded, self._inputs), None):
                 raise unfinished_run(folder)
@@ -65,7 +69,7 @@ class Reading:
         self._outcomes = outcomes.resolve()
 
     def _logs(self) -> Iterator[InputFile]:
-        for file in self._files:
+        for file in filterfalse(self.trials.owns, self._files):
             self.file, unrelated = file.path, self._scan.unrelated_files
             yield file
             if self._outcomes and file.path and file.path.resolve().is_relative_to(self._outcomes):
@@ -85,7 +89,7 @@ class Reading:
         for name, count in self._unread_fields.items():
             counts[f"runs read from `messages`, though they have `{name}` too"] = count
         counted = (f"{what}: {count}" for what, count in counts.items() if count)
-        return [*counted, *map(str, self._scan.given_up)]
+        return [*counted, *self.trials.troubles.lines(), *map(str, self._scan.given_up)]
 
 
 def as_trajectories(runs: Iterable[object], format: str | None = None) -> Iterator[Trajectory]:

@@ -1,6 +1,5 @@
 """Ids for runs that have none, or the same one twice."""
 
-import re
 import sqlite3
 import weakref
 from itertools import takewhile
@@ -45,12 +44,6 @@ class UniqueIds:
             return self._used.execute(statement, [name.encode("utf-8", "surrogatepass")])
         except sqlite3.OperationalError as error:
             raise MisstepError(f"cannot keep the runs' ids in TMPDIR: {error}") from None
-
-
-def is_stand_in(task_id: str | None, record_id: str) -> bool:
-    """Whether `assign` made the task's id up, for want of one in the log."""
-    made = re.fullmatch(r"task-[0-9a-f]{12}", task_id or "")
-    return bool(made) or task_id in (record_id, record_id.rpartition("#")[0])
 
 
 def task_of(run: Trajectory) -> str | None:

@@ -8,11 +8,11 @@ from pathlib import Path, PurePosixPath
 
 from misstep.core.errors import MisstepError, RecordError
 from misstep.core.labels import Label
-from misstep.core.trajectory import Trajectory
+from misstep.core.skips import Tally
+from misstep.core.trajectory import Trajectory, is_stand_in
 from misstep.readers import Reading
 from misstep.readers.containers import file_records
 from misstep.readers.files import InputFile, StrPath, find_files, unpacked_name
-from misstep.readers.ids import is_stand_in
 from misstep.readers.records import Record
 from misstep.readers.scores import DEFAULT_THRESHOLD, score_of, score_outcome
 from misstep.readers.shapes import Json, as_id, as_number, as_text, fields
@@ -64,57 +64,46 @@ class _Row:
         return is_model and (self.trial in ("", trial) or not trial)
 
 
-class _Tally:
-    """For each kind of trouble, how often it came, and where first."""
-
-    def __init__(self) -> None:
-        self._kinds: dict[str, tuple[int, str]] = {}
-
-    def add(self, kind: str, where: str) -> None:
-        count, first = self._kinds.get(kind, (0, where))
-        self._kinds[kind] = (count + 1, first)
-
-    def tell(self, note: Callable[[str], None]) -> None:
-        for kind, (count, first) in self._kinds.items():
-            note(f"{kind}: {count:,} (first, {first})")
-        self._kinds.clear()
-
-
 class OutcomeTable:
     """The rows of a file or a folder, by the run, log file or task that each names."""
 
     def __init__(self, path: StrPath, note: Callable[[str], None]) -> None:
-        self._path, self._note, self._tally = os.fspath(path), note, _Tally()
+        self._path, self._note, self._tally = os.fspath(path), note, Tally()
         self._rows: dict[tuple[str, str], list[_Row]] = {}
-        first_fault = ""
         for file in find_files([path]):
-            for record in file_records(file) if file.may_hold_records else ():
-                try:
-                    self._add(record, file)
-                except RecordError as error:
-                    fault = f"{record.where(file.name)}: {error}"
-                    first_fault = first_fault or fault
-                    self._tally.add("outcome rows that cannot be read", fault)
+            self._read(file)
         if not self._rows:
-            raise MisstepError(f"no outcome in {self._path} ({first_fault or _EXPECTED})")
+            cause, *_ = *self._tally.lines(), _EXPECTED
+            raise MisstepError(f"no outcome in {self._path}: {cause}")
         self._kinds = {kind for kind, _ in self._rows}
-        self._tally.tell(note)
 
     def joined(self, runs: Iterable[Trajectory], reading: Reading | None) -> Iterator[Trajectory]:
         if reading:
             reading.expect_no_runs_in(Path(self._path))
-        for run in runs:
-            if rows := self._rows_of(run, reading.file if reading else None):
-                self._join(run, rows)
-            elif run.final_label is None and not run.parent_id:
-                self._tally.add("runs with no outcome row, left unknown", run.record_id)
-            yield run
+        with self._tally.told(self._note):
+            for run in runs:
+                if rows := self._rows_of(run, reading.file if reading else None):
+                    self._join(run, rows)
+                elif run.final_label is None and not run.parent_id:
+                    self._tally.add("runs with no outcome row, left unknown", run.record_id)
+                yield run
+            self._count_joins()
+
+    def _count_joins(self) -> None:
         for (_, name), rows in self._rows.items():
             for row in rows:
                 if row.joins != 1:
                     how = "several runs, and count for each" if row.joins else "no run"
                     self._tally.add(f"outcome rows that join {how}", f"{row.where}: {name:.200}")
-        self._tally.tell(self._note)
+
+    def _read(self, file: InputFile) -> None:
+        for record in file_records(file) if file.may_hold_records else ():
+            try:
+                self._add(record, file)
+            except RecordError as error:
+                self._tally.add(
+                    "outcome rows that cannot be read", f"{record.where(file.name)}: {error}"
+                )
 
     def _add(self, record: Record, file: InputFile) -> None:
         if record.fault:
@@ -248,16 +237,16 @@ def scored(
     runs: Iterable[Trajectory], threshold: float | None, note: Callable[[str], None]
 ) -> Iterator[Trajectory]:
     """With a threshold, each run's score decides its outcome. With none, doubtful ones are told."""
-    tally, advice = _Tally(), "--pass-threshold sets the score that passes"
-    for run in runs:
-        score = score_of(run)
-        if score is not None and threshold is not None:
-            run.final_label = score_outcome(score, threshold)
-        elif score is not None and run.final_label is None:
-            kind = f"runs left unknown, as the scale of their score is not known; {advice}"
-            tally.add(kind, f"{run.record_id}: {score:g}")
-        elif score is not None and run.final_label == -1 and 0 < score < DEFAULT_THRESHOLD:
-            kind = f"runs that fail with a partial score, under {DEFAULT_THRESHOLD:g}; {advice}"
-            tally.add(kind, f"{run.record_id}: {score:g}")
-        yield run
-    tally.tell(note)
+    tally, advice = Tally(), "--pass-threshold sets the score that passes"
+    with tally.told(note):
+        for run in runs:
+            score = score_of(run)
+            if score is not None and threshold is not None:
+                run.final_label = score_outcome(score, threshold)
+            elif score is not None and run.final_label is None:
+                kind = f"runs left unknown, as the scale of their score is not known; {advice}"
+                tally.add(kind, f"{run.record_id}: {score:g}")
+            elif score is not None and run.final_label == -1 and 0 < score < DEFAULT_THRESHOLD:
+                kind = f"runs that fail with a partial score, under {DEFAULT_THRESHOLD:g}; {advice}"
+                tally.add(kind, f"{run.record_id}: {score:g}")
+            yield run

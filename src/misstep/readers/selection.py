@@ -62,7 +62,7 @@ class Selection:
             runs = _Where(self.where).chosen(runs, note)
         if self.sample:
             runs = _sampled(runs, self.sample, self.seed)
-        return _limited(runs, self.limit, note)
+        return _limited(runs, self.limit)
 
 
 def _sampled(runs: Iterable[Trajectory], count: int, seed: int) -> Iterator[Trajectory]:
@@ -73,11 +73,8 @@ def _sampled(runs: Iterable[Trajectory], count: int, seed: int) -> Iterator[Traj
     yield from (run for _, run in sorted(drawn, key=itemgetter(0)))
 
 
-def _limited(runs: Iterable[Trajectory], count: int | None, note: Note) -> Iterator[Trajectory]:
-    rest = iter(runs)
-    yield from islice(rest, count)
-    if count and next(rest, None):
-        note(f"--limit left out all but the first {count:,} of the runs")
+def _limited(runs: Iterable[Trajectory], count: int | None) -> Iterator[Trajectory]:
+    yield from islice(runs, count)
 
 
 class _Where:
@@ -120,7 +117,6 @@ class _Where:
                 f"{self._flag} chooses none of the {total:,} runs"
                 + (f": it {doubt}" if undecided else "")
             )
-        note(f"--where chose {kept:,} of {total:,} runs")
         if undecided:
             note(f"--where {doubt}. Those are left out")
 

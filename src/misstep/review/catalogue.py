@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from misstep.core import jsonio
 from misstep.core.errors import MisstepError
-from misstep.core.trajectory import Trajectory
+from misstep.core.trajectory import Trajectory, run_name
 from misstep.core.verdict import Verdict
 from misstep.grading.settings import VERDICTS, is_run_folder
 from misstep.labelling.queues import Queue, queue_orders, random_order
@@ -35,6 +35,7 @@ _WATCH_EVERY = 0.5
 class Entry(NamedTuple):
     id: str
     """As people see it: masked, and fit for an address."""
+    name: str
     record_id: str
     digest: str
     task_id: str
@@ -117,6 +118,7 @@ class Catalogue:
         steps = set(run.steps)
         return Entry(
             id=visible(shown.record_id),
+            name=visible(run_name(shown)),
             record_id=record_id,
             digest=run_digest(run),
             task_id=one_line(shown.task_id),

@@ -144,10 +144,13 @@ class Views:
             allowed = DONE if wanted == "finished" else (wanted,)
             entries = [each for each in entries if states.get(each.digest, "todo") in allowed]
         if text := text.strip().lower():
-            entries = [e for e in entries if text in f"{e.id} {e.task_id} {e.task}".lower()]
+            entries = [
+                e for e in entries if text in f"{e.id} {e.name} {e.task_id} {e.task}".lower()
+            ]
         rows = [
             {
                 "id": entry.id,
+                "name": entry.name,
                 "task_id": entry.task_id,
                 "title": catalogue.title(entry),
                 "steps": entry.steps,
@@ -228,7 +231,7 @@ class Views:
         return {
             "id": entry.id,
             "digest": entry.digest,
-            "run": _transcript(shown) | {"title": catalogue.title(entry)},
+            "run": _transcript(shown) | {"name": entry.name, "title": catalogue.title(entry)},
             "steps": run.steps,
             "dependents": dependents(run),
             "mine": mine if mine and mine.by == "person" else None,

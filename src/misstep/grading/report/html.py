@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from misstep.core import jsonio
 from misstep.core.categories import CATEGORIES, category_title
 from misstep.core.files import replacing
-from misstep.core.trajectory import Trajectory
+from misstep.core.trajectory import Trajectory, run_name
 from misstep.core.verdict import Finding, Verdict
 from misstep.grading.report.wording import headline, unexplained
 from misstep.grading.tallies import GradedJob
@@ -188,6 +188,8 @@ class _Row(Struct, omit_defaults=True, rename="camel"):
     """Steps that cannot be undone, right or wrong."""
     origins: list[_RowOrigin]
     """In order, the first that each filter would ask for."""
+    name: str | None = None
+    """If it is not the id."""
     parent: str | None = None
     bin: int | None = None
     note: str = ""
@@ -242,6 +244,7 @@ class _Payload:
         return _Row(
             # An address cannot carry half a surrogate pair, and the id is the run's address.
             id=visible(verdict.record_id),
+            name=None if (name := run_name(run)) == run.record_id else one_line(name),
             task=task_of(run),
             state=state_of(run, verdict),
             steps=steps,

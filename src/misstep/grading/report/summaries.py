@@ -66,9 +66,9 @@ def _origins_table(summary: Summary) -> Table:
 
 
 def _print_runs(summary: Summary, console: Console) -> None:
-    for record_id, error, irreversible in summary.to_look_at:
+    for name, error, irreversible in summary.to_look_at:
         title = Text.assemble(
-            (one_line(record_id), "cyan"),
+            (one_line(name), "cyan"),
             f"  step {error.step}: {one_line(origin_title(error.kind), 80)}",
             ("  irreversible" if irreversible else "", "bold red"),
         )
@@ -110,11 +110,11 @@ def _markdown_blocks(run: GradedJob, summary: Summary) -> Iterator[str]:
             (":--", "--:", ":--"),
             [
                 (
-                    code_span(record_id) + (" **irreversible**" if irreversible else ""),
+                    code_span(name) + (" **irreversible**" if irreversible else ""),
                     f"step {error.step}",
                     code_span(error.reason or origin_title(error.kind)),
                 )
-                for record_id, error, irreversible in summary.to_look_at
+                for name, error, irreversible in summary.to_look_at
             ],
         )
     if tables := pass_rate_tables(outcomes):

@@ -6,12 +6,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from misstep.core.errors import RecordError
-from misstep.core.trajectory import Trajectory
+from misstep.core.trajectory import NO_REQUEST, Trajectory
 from misstep.readers.dialects.content import content_text
 from misstep.readers.formats import chat
 from misstep.readers.formats.sessions import (
     BRANCH_CONTEXT,
-    NO_REQUEST,
     as_context,
     is_bookkeeping,
     note,

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
-from misstep.core.trajectory import Trajectory
+from misstep.core.trajectory import NO_REQUEST, Trajectory
 from misstep.readers.dialects import responses
 from misstep.readers.formats import chat
-from misstep.readers.formats.sessions import NO_REQUEST, is_bookkeeping, note, sessions_in
+from misstep.readers.formats.sessions import is_bookkeeping, note, sessions_in
 from misstep.readers.records import Record
 from misstep.readers.scan import Format
 from misstep.readers.shapes import Json, as_id, as_text, fields, type_of

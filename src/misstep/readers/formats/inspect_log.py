@@ -11,11 +11,12 @@ from misstep.readers.dialects.content import content_text
 from misstep.readers.formats import chat
 from misstep.readers.records import Record, located
 from misstep.readers.scan import Format
+from misstep.readers.scores import agreed_score, score_of, score_outcome
 from misstep.readers.shapes import (
     Json,
+    as_date,
     as_id,
     as_list,
-    as_number,
     as_object,
     as_text,
     fields,
@@ -100,8 +101,11 @@ def _sample_runs(given: object, spec: Json) -> list[Json]:
         "reference": {"target": sample.get("target") or None},
         "model": model,
         "epoch": sample.get("epoch"),
+        "trial": sample.get("epoch"),
+        "date": as_date(sample.get("started_at") or spec.get("created")),
         "scores": scores,
-        "reward": _reward(scores.values()),
+        "reward": None if sample.get("invalidation") else _reward(scores.values()),
+        "ending": _ending(sample),
         "metadata": sample.get("metadata"),
         "limit": sample.get("limit"),
         "error": as_object(sample.get("error"), "`error`").get("message"),
@@ -114,16 +118,23 @@ def _sample_runs(given: object, spec: Json) -> list[Json]:
 
 
 def _reward(values: Iterable[object]) -> float | None:
-    """The score, if all scorers agree on one."""
-    numbers = (_GRADES.get(v, as_number(v)) if isinstance(v, str) else v for v in values)
-    distinct = {each if isinstance(each, int | float) else None for each in numbers}
-    return distinct.pop() if len(distinct) == 1 else None
+    return agreed_score(
+        _GRADES.get(each, each) if isinstance(each, str) else each for each in values
+    )
+
+
+def _ending(sample: Json) -> str | None:
+    if limit := as_text(fields(sample.get("limit")).get("type")):
+        return f"{limit}_limit"
+    return "error" if sample.get("error") else None
 
 
 def _parse(record: Json) -> Trajectory:
     if "error" in record and all(each["role"] != "assistant" for each in record["messages"]):
         raise RecordError(f"the sample failed before its first step: {record['error']!s:.200}")
-    return chat.parse(record)
+    run = chat.parse(record)
+    run.final_label = score_outcome(score_of(run))
+    return run
 
 
 class _Transcript:

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from misstep.core import jsonio
 from misstep.core.errors import RecordError
-from misstep.core.trajectory import Trajectory
+from misstep.core.trajectory import NO_REQUEST, Trajectory
 from misstep.readers.dialects import parse_messages, responses
 from misstep.readers.formats import chat
-from misstep.readers.formats.sessions import NO_REQUEST, note
+from misstep.readers.formats.sessions import note
 from misstep.readers.records import Record
 from misstep.readers.scan import Format
 from misstep.readers.shapes import Json, as_id, as_object, fields

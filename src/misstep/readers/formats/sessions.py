@@ -11,8 +11,6 @@ from misstep.readers.shapes import Json
 BRANCH_CONTEXT = 50
 """The entries that a branch keeps of what came before it. All of them would take quadratic time."""
 
-NO_REQUEST = "[The log does not hold the request that the agent was given.]"
-
 # The fields by which other logs open, when several files are joined into one.
 _FOREIGN = {"messages", "payload", "role", "meta", "thread_id", "parentUuid", "session_id"}
 

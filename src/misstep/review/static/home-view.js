@@ -124,10 +124,10 @@ function runList() {
   return { element, load, keys: { "/": () => search.focus(), j: () => move(1), k: () => move(-1) } };
 }
 
-function runRow({ id, title, steps, state }) {
+function runRow({ id, name, title, steps, state }) {
   const href = viewHref(state === "disputed" || state === "settled" ? { settle: id } : { run: id });
   const parts = [
-    el("b", {}, id),
+    el("b", { title: id }, name),
     el("span.task", {}, title),
     el("span.hint", {}, counted(steps, "step")),
     el(`span.tag.${state}`, {}, STATES[state]),

@@ -45,7 +45,7 @@ export class RunView {
       key: "p",
       "aria-expanded": "false",
     });
-    const heading = el("h1", { title: id }, mode === "settle" && el("span.tag", {}, "Settling"), id);
+    const heading = el("h1", { title: id }, mode === "settle" && el("span.tag", {}, "Settling"), run.name);
     const back = el("a.button", { href: "#", "aria-label": "All runs" }, "←");
     this.bar = el(
       "div.run-view-bar",

@@ -132,7 +132,7 @@ function runOutcomes({ logOutcome, judgeOutcome }) {
 function runRow(run, view, origin, opensAt) {
   const { note } = origin ?? run.origins[0] ?? run;
   const hrefFor = (step) => viewHref({ ...view, run: run.id, step });
-  const link = el("a.run-link", { href: hrefFor(opensAt), title: note || run.id }, run.id);
+  const link = el("a.run-link", { href: hrefFor(opensAt), title: note || run.id }, run.name ?? run.id);
   return el(
     "li.run-row",
     {},
@@ -172,7 +172,7 @@ function drawRun(view, { run, transcript, runs, opensAt }) {
   );
   const cause = () => findings[currentView().step]?.cause;
 
-  const bar = runBar(run.id, exits, stepStrip(run.steps, { hrefFor, names: markNames, large: true }));
+  const bar = runBar(run.name ?? run.id, exits, stepStrip(run.steps, { hrefFor, names: markNames, large: true }));
   const turns = transcriptView(messages, {
     tools,
     hrefFor,

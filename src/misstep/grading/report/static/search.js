@@ -26,7 +26,7 @@ export async function searchRuns(query, runs, categoryTitle) {
   for (const run of runs) {
     const { conversation, findings, facts, error, finalReason } = transcripts[run.place];
     const position = conversation.messages.findIndex(inMessage);
-    const aboutRun = [run.id, error, finalReason, ...Object.values(facts)];
+    const aboutRun = [run.id, run.name, error, finalReason, ...Object.values(facts)];
     if (position >= 0) hits.set(run, position);
     else if (aboutRun.some(mentions) || Object.values(findings).some(inFinding)) hits.set(run, null);
   }
