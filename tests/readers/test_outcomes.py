@@ -53,7 +53,7 @@ def test_terminal_bench_gives_outcome_task_and_request_and_labels_stay(tmp_path)
 
     out = tmp_path / "out"
     assert "zork · trial 1-of-1.monday" in cli("grade", log, "--out", out).stdout
-    assert cli("labels", "import", labels, "--into", out, "--labeller", "Ann").returncode == 0
+    cli("labels", "import", labels, "--into", out, "--labeller", "Ann", "--by", "person")
     (kept,) = parse_jsonl(cli("labels", "export", out).stdout)
     assert kept["step_labels"] == {"1": -1}
 

@@ -1,7 +1,7 @@
 """`misstep guard`: judging steps before they run."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Annotated, Any
 
 import msgspec
@@ -13,6 +13,7 @@ from misstep.cli import flags
 from misstep.cli.flags import FlagGroup
 from misstep.cli.output import Exit, print_json, tell
 from misstep.core.errors import CostLimitError, MisstepError
+from misstep.core.trajectory import Trajectory
 from misstep.judges.base import DEFAULT_CONCURRENCY, JudgeOptions
 
 app = typer.Typer(no_args_is_help=True, help="Judge steps before they run.")
@@ -70,7 +71,7 @@ def replay(
     from misstep.pages.tables import print_tables
 
     reading, label_skips, meter = open_inputs(inputs, format), Skips(), Meter(max_cost)
-    runs = announced(reading)
+    runs: Iterable[Trajectory] = announced(reading)
     if labels:
         runs = relabelled(
             runs, read_truth(labels, label_skips), lambda text: tell(f"warning: {text}")

@@ -31,6 +31,9 @@ class _Trial(NamedTuple):
     fault: str | None = None
     """Why its result cannot be read."""
 
+    def at(self, step: str | None) -> Path:
+        return self.folder / "steps" / step if step else self.folder
+
 
 class Trials:
     """Gives each run what the harness knows of it, wherever in a trial's folder its log is."""
@@ -53,7 +56,7 @@ class Trials:
 
     def attach(self, run: Trajectory, file: Path | None) -> None:
         if file is not self._latest[0]:
-            self._latest = (file, file and self._around(_whole(file)))
+            self._latest = (file, self._around(_whole(file)) if file else None)
         if not (file and (trial := self._latest[1])):
             return
         result, inner = trial.result, _whole(file).relative_to(trial.folder).parts
@@ -67,7 +70,7 @@ class Trials:
         run.meta |= {"trial": name} | _facts(result, step)
         if model := fields(fields(result.get("config")).get("agent")).get("model_name"):
             run.meta.setdefault("model", model)
-        _put_request(run, result.get("instruction"))
+        _put_request(run, trial, step)
         # A trial can hold one session in two formats, or in several parts.
         if (key := hash((trial.folder, step))) in self._counted:
             self.troubles.add("further logs of a trial, whose outcome counts only once", name)
@@ -153,11 +156,20 @@ def _facts(result: Json, step: str | None) -> Json:
     return {name: value for name, value in facts.items() if value}
 
 
-def _put_request(run: Trajectory, request: object) -> None:
+def _put_request(run: Trajectory, trial: _Trial, step: str | None) -> None:
     for index, message in enumerate(run.messages):
-        if message.content == NO_REQUEST and request and isinstance(request, str):
-            run.messages[index] = Message("user", request, source=FROM_HARNESS)
+        if message.content == NO_REQUEST:
+            if request := trial.result.get("instruction") or _harbors_request(trial.at(step)):
+                run.messages[index] = Message("user", as_text(request), source=FROM_HARNESS)
             return
+
+
+def _harbors_request(folder: Path) -> object:
+    """It is not in the result, but in the trajectory that Harbor writes beside the log."""
+    with suppress(RecordError):
+        steps = objects(fields(_document(folder / "agent/trajectory.json")).get("steps"))
+        return next((each.get("message") for each in steps if each.get("source") == "user"), None)
+    return None
 
 
 def _put_outcome(run: Trajectory, trial: _Trial, step: str | None) -> None:
@@ -180,7 +192,7 @@ def _put_outcome(run: Trajectory, trial: _Trial, step: str | None) -> None:
 def _rewards(trial: _Trial, step: str | None) -> object:
     """A reward file counts only where there is no result: Harbor rejects one that came too late."""
     if not trial.result:
-        return _reward_file(trial.folder / "steps" / step if step else trial.folder)
+        return _reward_file(trial.at(step))
     steps = objects(trial.result.get("step_results")) if step else []
     results = [each for each in steps if each.get("step_name") == step] or [trial.result]
     return fields(results[0].get("verifier_result")).get("rewards")
