@@ -70,9 +70,10 @@ class OutcomeTable:
     def __init__(self, path: StrPath, note: Callable[[str], None]) -> None:
         self._path, self._note, self._tally = os.fspath(path), note, Tally()
         self._rows: dict[tuple[str, str], list[_Row]] = {}
+        self._has_outcomes = False
         for file in find_files([path]):
             self._read(file)
-        if not self._rows:
+        if not self._has_outcomes:
             cause, *_ = *self._tally.lines(), _EXPECTED
             raise MisstepError(f"no outcome in {self._path}: {cause}")
         self._kinds = {kind for kind, _ in self._rows}
@@ -114,13 +115,14 @@ class OutcomeTable:
                 next(filter(None, (as_id(row.get(name)) for name in names)), "")
                 for names in (_RUN, _FILE, _TASK, _TRIAL, ["model"], ["id"])
             )
-            # A harness's `run_id` names a whole job, so it gives way to the task.
-            run = run if "record_id" in row or not (log or task) else ""
             keys = {"run": run, "file": log and _log_key(log, file), "task": task, "id": id}
             key = next(((kind, name) for kind, name in keys.items() if name), None)
             column = next((name for name in _OUTCOME if name in row), None)
-            if key and column and "messages" not in row:
-                result = _result(row[column], column)
+            # A table's reader leaves an empty cell out.
+            is_blank = file.named and file.looks_like_a_table
+            if key and (column or is_blank) and "messages" not in row:
+                result = _result(row[column], column) if column else None
+                self._has_outcomes = self._has_outcomes or bool(column)
                 found = _Row(record.where(file.name), result, task, trial, model)
                 self._rows.setdefault(key, []).append(found)
             elif file.named:
@@ -136,6 +138,9 @@ class OutcomeTable:
         # Readers put the data set's name before the harness's own name for the task.
         tasks = (run.task_id, run.task_id.removeprefix(f"{run.dataset}:"))
         keys += [(kind, task) for task in tasks for kind in ("task", "id")]
+        if file and is_stand_in(run.task_id, run.record_id):
+            # An older SWE-agent names the instance only in the file's name.
+            keys.append(("task", file.name.partition(".")[0]))
         for key in keys:
             rows = self._rows.get(key, [])
             if key[0] == "file" and len(rows) == 1:
@@ -188,11 +193,7 @@ def _rows_in(record: Json, file: InputFile) -> list[Json]:
     if file.path and is_report and "resolved" in record:
         task = as_id(record.get("instance_id")) or file.path.absolute().parent.name
         return [_report(record, task)]
-    # A table's reader leaves an empty cell out.
-    is_blank = file.looks_like_a_table and not any(
-        name.strip().lower().replace(" ", "_") in _OUTCOME for name in record
-    )
-    return [record | {"outcome": None} if is_blank else record]
+    return [record]
 
 
 def _report(report: Json, task: str) -> Json:
