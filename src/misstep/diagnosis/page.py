@@ -12,6 +12,7 @@ from misstep.core import jsonio
 from misstep.core.trajectory import Trajectory
 from misstep.diagnosis.job import Diagnosed
 from misstep.diagnosis.records import Diagnosis, Example, ExpectedAction
+from misstep.diagnosis.summaries import WHY_UNEXPLAINED
 from misstep.pages import pass_rates
 from misstep.pages.packing import TRANSCRIPTS, Conversation, Texts, facts_of
 from misstep.pages.page import RUN_MODULES, RUN_STYLES, render_page
@@ -52,12 +53,13 @@ def write_page(found: Diagnosed, path: Path) -> None:
     page = render_page(
         "misstep.diagnosis",
         "patterns.html",
-        styles=(*RUN_STYLES, "totals.css", "plots.css", "patterns.css", "pair.css"),
+        styles=(*RUN_STYLES, "plots.css", "totals.css", "patterns.css", "pair.css"),
         modules=(*RUN_MODULES, "pair.js"),
         script="patterns.js",
         summary=summary,
         pass_rates=pass_rates,
         bases=_BASES,
+        why_unexplained=WHY_UNEXPLAINED,
         href=_href,
         rows=payload.rows,
         held=Counter(row.pattern for row in payload.rows.values()),

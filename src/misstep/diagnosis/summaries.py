@@ -23,7 +23,7 @@ _BASES = {
     "model": "by a judge's verdict",
     "rule": "by a rule",
 }
-_FOR_MORE = (
+WHY_UNEXPLAINED = (
     "Without a model, a failure is explained only by its task's expected actions, by passing runs "
     "of that task, or by what its log proves. Two solutions of a coding task always differ."
 )
@@ -43,7 +43,7 @@ def print_diagnosis(found: Diagnosed, console: Console) -> None:
     if rest := _rest(summary, _IN_THE_TERMINAL):
         console.print(Text(f"\n{rest}"))
     if summary.unexplained > summary.explained:
-        console.print(Text(f"\n{_FOR_MORE}", "dim"))
+        console.print(Text(f"\n{WHY_UNEXPLAINED}", "dim"))
     console.print()
     print_tables(pass_rate_tables(summary.pass_rates, rows=_NAMED + 3))
 

@@ -6,6 +6,9 @@ from misstep.metrics.pass_rates import Breakdown, FlakyTask, Group, PassRateSumm
 from misstep.pages.tables import NOTHING, Table, percent, with_interval
 from misstep.pages.wording import count, one_line
 
+ROWS_IN_A_PAGE = 200
+"""A page's tables scroll, so they hold more than a terminal's."""
+
 _TITLES = {"dataset": "data set"}
 
 

@@ -5,6 +5,7 @@ import { byId, counted, el, keyHints, viewHref } from "pages/dom.js";
 import { differenceTable, expectedSide, failedSide, passingSide, revealChosen, sideBySide } from "pages/pair.js";
 import { fillList, startRouter, visit } from "pages/router.js";
 import { bindSelects, listKeys, loadTranscript, runBar, runBrief, runCount, runExits, runKeys } from "pages/runs.js";
+import { quotation } from "pages/steps.js";
 
 /** @typedef {Partial<Record<"pattern" | "run" | "step" | "beside", string>>} View */
 
@@ -70,7 +71,7 @@ function drawRun(view, { run, runs, failed, passing }) {
   const hints = [["j k", "next and previous step"], choices && ["s", "switch"], ["n p", "next and previous run"], ["Esc", "patterns"]];
   const other = offered.find((each) => each !== beside);
   return {
-    parts: [runBar(run.id, exits, null, "Patterns"), brief(run, failed, hrefFor), pair, keyHints(hints.filter(Boolean))],
+    parts: [runBar(run.id, exits, null, "Patterns"), brief(run, failed, { steps, hrefFor }), pair, keyHints(hints.filter(Boolean))],
     onArrival() {
       // On a phone the switch is far down the page, and the reader should stay with it.
       if (lastShown.run === run && lastShown.beside !== beside) choices.querySelector("[aria-current]").focus();
@@ -81,17 +82,19 @@ function drawRun(view, { run, runs, failed, passing }) {
   };
 }
 
-function brief(run, { diagnosis, facts }, hrefFor) {
-  const { reason, basis, blame, step, passing_runs: passingRuns } = diagnosis;
+function brief(run, { diagnosis, facts }, links) {
+  const { reason, basis, blame, step, evidence, passing_runs: passingRuns } = diagnosis;
   if (!run.pattern) {
     const why = "No basis names a step at which this run went wrong, and Misstep does not guess.";
     return runBrief([statusOf(run), el("p", {}, why)], [`${counted(passingRuns, "passing run")} of the task`], facts);
   }
   const [name, trust] = bases[basis];
+  const elsewhere = evidence.filter(({ message }) => message !== step).map((quote) => quotation(quote, step, links));
   const parts = [
-    el("p.status.errors", {}, el("b", {}, el("a", { href: hrefFor(step) }, titleOf(run)))),
+    el("p.status.errors", {}, el("b", {}, el("a", { href: links.hrefFor(step) }, titleOf(run)))),
     // The table says the same as the reason, with the values whole.
     differenceTable(diagnosis) ?? el("p", {}, withCode(reason)),
+    elsewhere.length > 0 && el("div.finding", {}, elsewhere),
     el("p.trust", {}, el("b", {}, `Basis: ${name}. `), trust),
   ];
   return runBrief(

@@ -1,7 +1,7 @@
 """`report.html`: totals over every run, and as many transcripts as a browser opens quickly."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from pathlib import Path
 from typing import Literal
 from urllib.parse import quote
@@ -11,16 +11,20 @@ from msgspec.structs import replace
 
 from misstep.core import jsonio
 from misstep.core.categories import CATEGORIES, category_title
-from misstep.core.files import replacing
 from misstep.core.trajectory import Trajectory, run_name
 from misstep.core.verdict import Finding, Verdict
 from misstep.grading.report.wording import headline, unexplained
 from misstep.grading.tallies import GradedJob
 from misstep.metrics.origins import Origin, OriginKind, find_origins
 from misstep.metrics.summary import POSITION_BINS, State, position_bin, state_of
-from misstep.pages.packing import Conversation, Texts, facts_of, task_of, task_previews
+from misstep.pages.packing import TRANSCRIPTS, Conversation, Texts, facts_of, task_of, task_previews
 from misstep.pages.page import RUN_MODULES, RUN_STYLES, compile_templates, render_page
-from misstep.pages.pass_rates import pass_rate_tables, rate_with_interval, runs_passed
+from misstep.pages.pass_rates import (
+    ROWS_IN_A_PAGE,
+    pass_rate_tables,
+    rate_with_interval,
+    runs_passed,
+)
 from misstep.pages.wording import caveat, one_line, visible
 
 BUDGET = 64_000_000
@@ -38,9 +42,7 @@ _FOR_IRREVERSIBLE = 0.95
 # What a row costs the browser, in characters.
 _ROW_SIZE = 2500
 
-_TABLE_ROWS = 200
 _PACKAGE = "misstep.grading.report"
-_TRANSCRIPTS = "(transcripts)"
 
 _Mark = Literal["good", "neutral", "origin", "symptom", "unlabelled"]
 
@@ -51,7 +53,7 @@ class ReportDraft:
     def __init__(self) -> None:
         self.payload = _Payload()
         self.sample = _Sample()
-        compile_templates(_PACKAGE, "report.html", "overview.html", "shell.html", "plots.html")
+        compile_templates(_PACKAGE, "report.html", "overview.html", "shell.html", "totals.html")
 
     def needs_text(self, verdict: Verdict, outline: Trajectory) -> bool:
         return self.sample.wants(verdict, outline, self.payload.size / BUDGET)
@@ -63,12 +65,7 @@ class ReportDraft:
 
 def write_report(run: GradedJob, path: Path) -> None:
     draft = run.tally(ReportDraft)
-    # The transcripts are most of the page, and its last part. They need no template and no copy.
-    before, _, after = _render(run, draft).rpartition(_TRANSCRIPTS.encode())
-    with replacing(path) as file:
-        file.write(before)
-        file.writelines(draft.payload.packed_transcripts())
-        file.write(after)
+    draft.payload.texts.write_into(_render(run, draft), draft.payload.transcripts, path)
 
 
 def _render(run: GradedJob, draft: ReportDraft) -> bytes:
@@ -77,7 +74,7 @@ def _render(run: GradedJob, draft: ReportDraft) -> bytes:
     return render_page(
         _PACKAGE,
         "report.html",
-        styles=(*RUN_STYLES, "plots.css", "report.css"),
+        styles=(*RUN_STYLES, "plots.css", "totals.css", "report.css"),
         modules=(*RUN_MODULES, "search.js"),
         script="report.js",
         run=run,
@@ -86,7 +83,7 @@ def _render(run: GradedJob, draft: ReportDraft) -> bytes:
         runs_passed=runs_passed(summary.outcomes),
         pass_rate=rate_with_interval(summary.outcomes),
         unexplained=unexplained(summary),
-        rate_tables=pass_rate_tables(summary.outcomes, _TABLE_ROWS),
+        rate_tables=pass_rate_tables(summary.outcomes, ROWS_IN_A_PAGE),
         caveat=caveat(run.judge),
         category_title=category_title,
         kind_name=_kind_name,
@@ -109,7 +106,7 @@ def _render(run: GradedJob, draft: ReportDraft) -> bytes:
             "outcomeNames": _outcome_names(run.judge),
             "categories": [[name, category.title] for name, category in CATEGORIES.items()],
         },
-        transcripts=_TRANSCRIPTS,
+        transcripts=TRANSCRIPTS,
     )
 
 
@@ -213,26 +210,23 @@ class _Payload:
     def __init__(self) -> None:
         self.kinds: dict[OriginKind, int] = {}
         self._rows: list[_Row] = []
-        self._transcripts: list[_Transcript] = []
-        self._texts = Texts()
+        self.transcripts: list[_Transcript] = []
+        self.texts = Texts()
         self._rows_size = 0
 
     @property
     def size(self) -> int:
         """In characters of distinct text, with a charge for each run and message."""
-        return self._rows_size + self._texts.size
+        return self._rows_size + self.texts.size
 
     def add(self, run: Trajectory, verdict: Verdict) -> None:
         self._rows.append(self._row(run, verdict))
-        self._transcripts.append(self._transcript(run, verdict))
+        self.transcripts.append(self._transcript(run, verdict))
         self._rows_size += _ROW_SIZE + len(jsonio.dumps(verdict.steps))
 
     def rows(self) -> list[_Row]:
         previews = task_previews([row.task for row in self._rows])
         return [replace(row, task=previews[row.task]) for row in self._rows]
-
-    def packed_transcripts(self) -> Iterator[bytes]:
-        return self._texts.packed_with(self._transcripts)
 
     def _row(self, run: Trajectory, verdict: Verdict) -> _Row:
         steps = run.steps
@@ -265,7 +259,7 @@ class _Payload:
 
     def _transcript(self, run: Trajectory, verdict: Verdict) -> _Transcript:
         return _Transcript(
-            conversation=self._texts.add(run),
+            conversation=self.texts.add(run),
             findings=verdict.steps,
             final_reason=verdict.final_reason,
             error=verdict.error,

@@ -101,7 +101,7 @@ function stepLinks(positions, { hrefFor }) {
   return [links, positions.length > MOST_LINKS && ` and ${positions.length - MOST_LINKS} more`];
 }
 
-function quotation({ message, text }, position, { steps, hrefFor }) {
+export function quotation({ message, text }, position, { steps, hrefFor }) {
   const noun = steps.some((step) => step.position === message) ? "step" : "message";
   const source = message !== position && el("a", { href: hrefFor(message) }, `${noun} ${message}`);
   return el("blockquote", {}, el("q", {}, withoutTerminalCodes(text)), source);
