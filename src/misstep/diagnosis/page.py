@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from misstep.core import jsonio
-from misstep.core.trajectory import Trajectory
+from misstep.core.trajectory import Trajectory, run_name
 from misstep.diagnosis.job import Diagnosed
 from misstep.diagnosis.records import Diagnosis, Example, ExpectedAction
 from misstep.diagnosis.summaries import WHY_UNEXPLAINED
@@ -67,7 +67,7 @@ def write_page(found: Diagnosed, path: Path) -> None:
             "runs": list(payload.rows.values()),
             "patterns": [[visible(each.id), one_line(each.title)] for each in summary.patterns],
             "bases": _BASES,
-            "subject": "Failed run" if summary.has_outcomes else "Run with an error",
+            "hasOutcomes": summary.has_outcomes,
         },
         transcripts=TRANSCRIPTS,
     )
@@ -82,6 +82,7 @@ class _Row(Struct, omit_defaults=True):
     """What a list shows of a failed run."""
 
     id: str
+    name: str
     task: str
     model: str
     reason: str
@@ -92,7 +93,7 @@ class _Row(Struct, omit_defaults=True):
 
 
 class _Transcript(Struct, omit_defaults=True, rename="camel"):
-    id: str
+    name: str
     conversation: Conversation
     facts: dict[str, str]
     diagnosis: Diagnosis | None = None
@@ -131,7 +132,9 @@ class _Payload:
             transcript.passing_place = self._passing[passing.record_id]
             transcript.passing_step = example.passing_step
         self.rows[run.record_id] = _Row(
-            id=transcript.id,
+            # An address cannot carry half a surrogate pair, and the id is the run's address.
+            id=visible(run.record_id),
+            name=transcript.name,
             task=transcript.facts.get("Task", ""),
             model=transcript.facts.get("Model", ""),
             reason=one_line(diagnosis.reason, 300),
@@ -142,8 +145,7 @@ class _Payload:
         self.transcripts.append(transcript)
 
     def _transcript(self, run: Trajectory) -> _Transcript:
-        # An address cannot carry half a surrogate pair, and the id is the run's address.
-        return _Transcript(visible(run.record_id), self.texts.add(run), facts_of(run))
+        return _Transcript(one_line(run_name(run), 400), self.texts.add(run), facts_of(run))
 
 
 def _expected(action: ExpectedAction) -> dict[str, Any]:

@@ -78,7 +78,7 @@ export function passingSide(run, { diagnosis, passingStep }) {
   // Only these bases compare one run's actions with another's, and so know where two runs part.
   const step = ["expected", "contrast"].includes(diagnosis.basis) ? passingStep : null;
   const highlightFor = (position) => (position === step ? wantedPattern(diagnosis) : null);
-  const about = [run.facts.Model, run.id].filter(Boolean).join(" · ");
+  const about = [run.facts.Model, run.name].filter(Boolean).join(" · ");
   return { kind: "passing", title: "Closest passing run", about, ...turnsAround(run, step, "good", { hrefFor: () => null, highlightFor }) };
 }
 

@@ -9,7 +9,7 @@ import { quotation } from "pages/steps.js";
 
 /** @typedef {Partial<Record<"pattern" | "run" | "step" | "beside", string>>} View */
 
-const { runs: allRuns, patterns, bases, subject } = JSON.parse(byId("index").textContent);
+const { runs: allRuns, patterns, bases, hasOutcomes } = JSON.parse(byId("index").textContent);
 const titles = new Map(patterns);
 const runsById = new Map(allRuns.map((run) => [run.id, run]));
 
@@ -37,7 +37,7 @@ function drawOverview(view, { runs }) {
 }
 
 function runRow(run, view) {
-  const link = el("a.run-link", { href: viewHref({ ...view, run: run.id }) }, run.id);
+  const link = el("a.run-link", { href: viewHref({ ...view, run: run.id }), title: run.id }, run.name);
   return el(
     "li.run-row",
     {},
@@ -63,7 +63,7 @@ function drawRun(view, { run, runs, failed, passing }) {
   const choices = offered.length > 1 && el("div.choices", { role: "group", "aria-label": "Compare with" }, offered.map(choice));
 
   const pair = sideBySide(
-    failedSide(subject, failed, hrefFor),
+    failedSide(hasOutcomes ? "Failed run" : "Run with an error", failed, hrefFor),
     beside === "passing" && { ...passingSide(passing, failed), choices },
     beside === "expected" && { ...expectedSide(failed, hrefFor), choices },
   );
@@ -71,7 +71,7 @@ function drawRun(view, { run, runs, failed, passing }) {
   const hints = [["j k", "next and previous step"], choices && ["s", "switch"], ["n p", "next and previous run"], ["Esc", "patterns"]];
   const other = offered.find((each) => each !== beside);
   return {
-    parts: [runBar(run.id, exits, null, "Patterns"), brief(run, failed, { steps, hrefFor }), pair, keyHints(hints.filter(Boolean))],
+    parts: [runBar(run.name, exits, null, "Patterns"), brief(run, failed, { steps, hrefFor }), pair, keyHints(hints.filter(Boolean))],
     onArrival() {
       // On a phone the switch is far down the page, and the reader should stay with it.
       if (lastShown.run === run && lastShown.beside !== beside) choices.querySelector("[aria-current]").focus();
@@ -84,9 +84,13 @@ function drawRun(view, { run, runs, failed, passing }) {
 
 function brief(run, { diagnosis, facts }, links) {
   const { reason, basis, blame, step, evidence, passing_runs: passingRuns } = diagnosis;
+  const details = [
+    blame && blame !== "agent" && `Blame: ${blame}`,
+    hasOutcomes && `${counted(passingRuns, "passing run")} of the task`,
+  ].filter(Boolean);
   if (!run.pattern) {
     const why = "No basis names a step at which this run went wrong, and Misstep does not guess.";
-    return runBrief([statusOf(run), el("p", {}, why)], [`${counted(passingRuns, "passing run")} of the task`], facts);
+    return runBrief([statusOf(run), el("p", {}, why)], details, facts);
   }
   const [name, trust] = bases[basis];
   const elsewhere = evidence.filter(({ message }) => message !== step).map((quote) => quotation(quote, step, links));
@@ -97,11 +101,7 @@ function brief(run, { diagnosis, facts }, links) {
     elsewhere.length > 0 && el("div.finding", {}, elsewhere),
     el("p.trust", {}, el("b", {}, `Basis: ${name}. `), trust),
   ];
-  return runBrief(
-    parts,
-    [blame !== "agent" && `Blame: ${blame}`, `${counted(passingRuns, "passing run")} of the task`].filter(Boolean),
-    facts,
-  );
+  return runBrief(parts, details, facts);
 }
 
 byId("pattern").append(...patterns.map(([id, title]) => el("option", { value: id }, title)));
