@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from misstep.core import jsonio
 from misstep.core.errors import RecordError
-from misstep.core.trajectory import Trajectory
+from misstep.core.trajectory import Trajectory, run_name
 from misstep.core.verdict import Verdict
 from misstep.diagnosis.actions import Action, Conduct, conduct_of, expected_actions, line_up
 from misstep.diagnosis.bases import (
@@ -100,10 +100,11 @@ class Diagnosed:
             example.passing_step = _counterpart(diagnosis, case, solution, example.passing)
         return example
 
-    def clearest(self, pattern: Pattern) -> Iterator[Diagnosis]:
+    def clearest(self, pattern: Pattern) -> Iterator[tuple[str, Diagnosis]]:
+        """Each with its run's name."""
         for each in self._patterns.examples(pattern):
             [body] = self._one("SELECT body FROM diagnoses WHERE position = ?", each.position)
-            yield jsonio.decode(body, Diagnosis)
+            yield each.name, jsonio.decode(body, Diagnosis)
 
     def _take_in(self, cases: Iterable[Graded]) -> None:
         masker = Masker(self._options.judge.mask)
@@ -184,7 +185,9 @@ class Diagnosed:
             diagnosis, record_id=run.record_id, task_id=run.task_id, passing_run=passing
         )
         if diagnosis.status == "explained":
-            example = Candidate(faults, not passing, len(run.messages), position, run.record_id)
+            example = Candidate(
+                faults, not passing, len(run.messages), position, run.record_id, run_name(run)
+            )
             pattern = self._patterns.add(diagnosis, run, example)
             diagnosis.pattern, diagnosis.fix = pattern.id, pattern.fix
         return diagnosis

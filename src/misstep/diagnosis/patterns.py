@@ -63,6 +63,7 @@ class Candidate(NamedTuple):
     messages: int
     position: int
     record_id: str
+    name: str
 
 
 class Patterns:

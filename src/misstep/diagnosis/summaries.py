@@ -36,8 +36,8 @@ def print_diagnosis(found: Diagnosed, console: Console) -> None:
     for rank, pattern in enumerate(summary.patterns[:_IN_THE_TERMINAL]):
         console.print(Text(f"\n{rank + 1}. {one_line(pattern.title)}", "bold red"))
         console.print(Padding.indent(Text(f"{_share(pattern, summary)}. {pattern.fix}"), 3))
-        for each in found.clearest(pattern):
-            where = Text.assemble((one_line(each.record_id), "cyan"), f"  step {each.step}")
+        for name, each in found.clearest(pattern):
+            where = Text.assemble((one_line(name), "cyan"), f"  step {each.step}")
             console.print(Padding.indent(where, 3))
             console.print(Padding.indent(Text(one_line(each.reason, _LONGEST_REASON), "dim"), 5))
     if rest := _rest(summary, _IN_THE_TERMINAL):
@@ -67,9 +67,9 @@ def _markdown_blocks(found: Diagnosed) -> Iterator[str]:
         }
         yield "\n".join(f"- **{name}:** {text}" for name, text in facts.items() if text)
         examples = (
-            f"{number}. {code_span(each.record_id)}, step {each.step}, {_BASES[str(each.basis)]}: "
+            f"{number}. {code_span(name)}, step {each.step}, {_BASES[str(each.basis)]}: "
             + code_span(each.reason.replace("`", ""), _LONGEST_REASON)
-            for number, each in enumerate(found.clearest(pattern), 1)
+            for number, (name, each) in enumerate(found.clearest(pattern), 1)
         )
         yield "\n".join(examples)
     if rest := _rest(summary, _IN_MARKDOWN):
