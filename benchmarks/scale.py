@@ -165,7 +165,7 @@ def open_report(report: Path, count: int) -> None:
     with chromium() as browser:
         with watched_page(browser) as page:
             page.goto(report.as_uri())
-            headline = page.locator("h1").inner_text()
+            headline = page.locator("#errors :is(h1, h2)").inner_text()
             held = page.locator("#tally").inner_text()
             first = page.locator(".run-link").first.inner_text()
             says_so = page.locator("#held").is_visible()

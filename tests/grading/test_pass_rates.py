@@ -70,6 +70,12 @@ def test_the_interval_covers_the_true_rate_though_trials_of_a_task_are_alike():
     assert 935 <= covered <= 975
     assert clustered_wilson([(1, 1)] * 7 + [(0, 1)] * 3) == wilson(0.7, 10)
     assert clustered_wilson([(4, 4)] * 10) == wilson(1, 10)
+    assert clustered_wilson([(7, 10)]) == wilson(0.7, 10)
+
+
+def test_long_values_that_start_alike_stay_apart():
+    runs = [run for end in "ab" for run in trials(end, "?", prompt="Be kind. " * 100 + end)]
+    assert len(misstep.grade(runs, judge, by="prompt").outcomes.breakdowns[0].groups) == 2
 
 
 @pytest.mark.parametrize(

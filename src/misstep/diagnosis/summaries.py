@@ -45,7 +45,7 @@ def print_diagnosis(found: Diagnosed, console: Console) -> None:
     if summary.unexplained > summary.explained:
         console.print(Text(f"\n{WHY_UNEXPLAINED}", "dim"))
     console.print()
-    print_tables(pass_rate_tables(summary.pass_rates, rows=_NAMED + 3))
+    print_tables(pass_rate_tables(summary.pass_rates, rows=_NAMED + 3, longest=40))
 
 
 def as_markdown(found: Diagnosed) -> bytes:
@@ -77,7 +77,7 @@ def _markdown_blocks(found: Diagnosed) -> Iterator[str]:
     if summary.patterns:
         yield "A step is a message's index in its run, from 0. Quoted text is from the logs."
     if tables := pass_rate_tables(summary.pass_rates):
-        yield to_markdown(tables, ()).decode().rstrip()
+        yield to_markdown(tables, names_as_code=True).decode().rstrip()
 
 
 def _lead(summary: DiagnosisSummary) -> list[str]:

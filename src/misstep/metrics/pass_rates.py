@@ -18,7 +18,7 @@ USUAL_FIELDS = ("model", "dataset")
 """Broken down by, where the user names no field and the runs differ in them."""
 
 _LARGEST_K = 8
-_LONGEST_VALUE = 200
+_LONGEST_VALUE = 500
 _TRIALS = attrgetter("task_id", "dataset", "model")
 """What the trials of a task have in common."""
 
@@ -142,14 +142,16 @@ def value_of(run: Trajectory, field: str) -> str | None:
 
 
 def _kept(run: Trajectory, field: str) -> str | None:
-    """Short, and stored once however many runs have it."""
+    """Short, yet distinct, and stored once however many runs have it."""
     value = value_of(run, field)
-    return value and sys.intern(value[:_LONGEST_VALUE])
+    if value and len(value) > _LONGEST_VALUE:
+        value = f"{value[:_LONGEST_VALUE]}…{jsonio.digest(value)[:8]}"
+    return value and sys.intern(str(value))
 
 
 def _figures(runs: _Counted) -> dict[str, Any]:
     """The fields of a `Rate`."""
-    tasks = _scores(runs, attrgetter("task_id", "dataset")).values()
+    tasks = list(_scores(runs, attrgetter("task_id", "dataset")).values())
     passed, known = sum(passed for passed, _ in tasks), sum(trials for _, trials in tasks)
     return {
         "passed": passed,

@@ -22,9 +22,11 @@ def clustered_wilson(clusters: Collection[tuple[int, int]]) -> tuple[float, floa
     """
     total = sum(trials for _, trials in clusters)
     rate = sum(successes for successes, _ in clusters) / total
+    if not (freedom := len(clusters) - 1):
+        return wilson(rate, total)  # It is about that one cluster, whose trials are independent.
     # The design effect if each cluster's trials always agree. It stands where none can be measured.
     effect = sum(trials**2 for _, trials in clusters) / total
-    if (freedom := len(clusters) - 1) and 0 < rate < 1:
+    if 0 < rate < 1:
         spread = sum((successes - rate * trials) ** 2 for successes, trials in clusters)
         measured = spread / (total * rate * (1 - rate)) * len(clusters) / freedom
         # Few clusters measure it badly. This is Student's t over z, by the first terms of a series.

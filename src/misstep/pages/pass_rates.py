@@ -2,7 +2,7 @@
 
 from msgspec import UNSET
 
-from misstep.metrics.pass_rates import Breakdown, FlakyTask, Group, PassRateSummary
+from misstep.metrics.pass_rates import USUAL_FIELDS, Breakdown, FlakyTask, Group, PassRateSummary
 from misstep.pages.tables import NOTHING, Table, percent, with_interval
 from misstep.pages.wording import count, one_line
 
@@ -43,14 +43,23 @@ def pass_rate_notes(summary: PassRateSummary) -> list[str]:
     ]
 
 
-def pass_rate_tables(summary: PassRateSummary, rows: int = 20) -> list[Table]:
+def pass_rate_tables(summary: PassRateSummary, rows: int = 20, longest: int = 200) -> list[Table]:
     """Those that have something to say: each breakdown, pass^k, and the flaky tasks."""
     tables = [_breakdown_table(each, summary, rows) for each in summary.breakdowns]
     if summary.pass_hat_k:
         tables.append(_pass_hat_k_table(summary))
     if summary.flaky_tasks:
         tables.append(_flaky_table(summary.flaky_tasks, rows))
-    return tables
+    return [
+        table._replace(rows=[[_shortened(cell, longest) for cell in row] for row in table.rows])
+        for table in tables
+    ]
+
+
+def _shortened(name: str, longest: int) -> str:
+    """In the middle, since long ids tend to start alike."""
+    half = (longest - 1) // 2
+    return name if len(name) <= longest else f"{name[:half]}…{name[-half:]}"
 
 
 def _breakdown_table(breakdown: Breakdown, summary: PassRateSummary, rows: int) -> Table:
@@ -74,7 +83,10 @@ def _breakdown_table(breakdown: Breakdown, summary: PassRateSummary, rows: int) 
     order = "lowest pass rates" if summary.known else "most runs with errors"
     return Table(
         f"By {name}",
-        (name.capitalize() if name.isalpha() or name == "data set" else name, *cells(groups[0])),
+        (
+            name.capitalize() if breakdown.field in (*USUAL_FIELDS, "task") else name,
+            *cells(groups[0]),
+        ),
         [(group.value or "(none)", *cells(group).values()) for group in groups[:rows]],
         note=f"The {rows:,} of {len(groups):,} with the {order}." if groups[rows:] else "",
     )

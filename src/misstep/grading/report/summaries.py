@@ -23,7 +23,6 @@ from misstep.pages.tables import code_span, print_table, to_markdown
 from misstep.pages.wording import caveat, one_line, visible
 
 _ORIGINS_SHOWN = 5
-_ROWS_IN_A_TERMINAL = 8
 
 
 def print_summary(summary: Summary, judge: str, console: Console) -> None:
@@ -46,7 +45,7 @@ def print_summary(summary: Summary, judge: str, console: Console) -> None:
         _print_runs(summary, console)
     if limits := caveat(judge):
         console.print(Text(f"\n{limits}", "dim"))
-    for table in pass_rate_tables(outcomes, _ROWS_IN_A_TERMINAL):
+    for table in pass_rate_tables(outcomes, rows=8, longest=40):
         console.print()
         print_table(table)
 
