@@ -20,6 +20,7 @@ _SAMPLES = (
     "run/[!.]*",
     "batched/batches.sqlite",
     "applied/verdicts.jsonl",
+    "diagnosed/diagnoses.jsonl",
     "questions/[!.]*",
     "probed/*/results.json",
     "rollouts/rollouts.jsonl",

@@ -94,6 +94,7 @@ def tour():
     ask("estimate", "Member1.jsonl --labels runs.jsonl")
     ask("select", "Member1.jsonl --labels runs.jsonl")
     ask("panel eval", f"{MEMBERS} --labels runs.jsonl --cheap Member1")
+    ask("diagnose", "runs.jsonl --out diagnosed")
     ask("guard replay", "runs.jsonl")
     ask("data list")
     said["rollout --json"] = json.loads(succeed(f"{ROLL_OUT} --json"))

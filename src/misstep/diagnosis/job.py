@@ -113,12 +113,16 @@ class Diagnosed:
             has_outcome = run.final_label in (1, -1)
             self._has_outcomes |= has_outcome
             # Masked first, so that no reason can quote a piece of a secret.
-            run = masker.run(run)
+            run, shown = masker.pair(run, verdict or Verdict())
             self._rates.add(run)
             is_new_solution = run.final_label == 1 and self._add_solution(run, position)
             if is_new_solution or run.final_label == -1 or not self._has_outcomes:
-                verdict = verdict and masker.verdict(verdict, run)
-                row = (position, run.final_label, jsonio.dumps(run), jsonio.dumps(verdict))
+                row = (
+                    position,
+                    run.final_label,
+                    jsonio.dumps(run),
+                    jsonio.dumps(verdict and shown),
+                )
                 self._db.execute("INSERT INTO runs VALUES (?, ?, ?, ?)", row)
 
     def _add_solution(self, run: Trajectory, position: int) -> bool:

@@ -83,7 +83,7 @@ def _markdown_blocks(found: Diagnosed) -> Iterator[str]:
 def _lead(summary: DiagnosisSummary) -> list[str]:
     if not summary.has_outcomes:
         return [
-            f"{summary.failed:,} of {count(summary.runs, 'run')} have an error",
+            f"Errors in {summary.failed:,} of {count(summary.runs, 'run')}",
             "No run has an outcome, so these are the first errors that a judge found. "
             "To diagnose real failures, give --outcomes.",
         ]
