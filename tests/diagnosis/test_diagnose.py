@@ -215,6 +215,13 @@ def test_secrets_and_markup_reach_no_output():
     assert "### 1. `Calls send_<b>@all when it should not`" in Path("out/patterns.md").read_text()
 
 
+def test_own_patterns_are_masked_in_ids_too():
+    named = {"record_id": "EMP-1", "task_id": "EMP-22", "dataset": "EMP-333"}
+    diagnose(run(REFUND, expected=[]) | named, flags=["--mask", r"EMP-\d+"])
+    written = [diagnose.done.stdout, *(path.read_text() for path in Path("out").iterdir())]
+    assert [("EMP-" in text, "[secret:" in text) for text in written] == [(False, True)] * 3
+
+
 def test_expected_actions_that_cannot_be_read_are_told_and_not_used():
     [one] = diagnose(run(REFUND) | {"expected_actions": [{"arguments": {}}]})
     assert one["status"] == "unexplained"

@@ -24,6 +24,7 @@ _STORED = (
     "run/run.json",
     "run/verdicts.jsonl",
     "applied/verdicts.jsonl",
+    "diagnosed/diagnoses.jsonl",
     "reviewed.jsonl",
     "questions/questions.jsonl",
     "questions/questions.reviews.jsonl",
