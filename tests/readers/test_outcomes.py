@@ -58,6 +58,12 @@ def test_terminal_bench_gives_outcome_task_and_request_and_labels_stay(tmp_path)
     assert kept["step_labels"] == {"1": -1}
 
 
+def test_decimal_commas_do_not_pass_for_the_delimiter(tmp_path):
+    runs = write_jsonl(tmp_path / "runs.jsonl", [run("a"), run("b")])
+    sheet = put(tmp_path / "scores.csv", "record_id;score\na;1,0\nb;0,25\n")
+    assert outcomes(converted(runs, "--outcomes", sheet)[0]) == [1, -1]
+
+
 def test_harbor_results_that_are_missing_or_broken_are_unknown(tmp_path):
     results = {
         "a": {"verifier_result": {"rewards": {"reward": 1.0, "style": 0.2}}},

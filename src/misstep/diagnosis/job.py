@@ -262,7 +262,7 @@ def _counterpart(diagnosis: Diagnosis, case: Case, solution: Solution, passing: 
     step = diagnosis.step or 0
     instead = [each.instead_of for each in lined.departures if each.made.step == step]
     before = max((theirs.step for ours, theirs in lined.met if ours.step < step), default=-1)
-    later = [each for each in solution.conduct.actions if each.step > before]
+    later = [each for each in solution.conduct.actions if each.step > before and not each.ends_run]
     right = [
         *filter(None, instead),
         *(e for e in lined.missing if e.tool == diagnosis.tool),

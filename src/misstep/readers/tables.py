@@ -88,12 +88,13 @@ def find_header(head: bytes, *, surely_a_table: bool) -> Header | None:
     known = [header for header in headers if _is_known(header.names)]
     if not known and not surely_a_table:
         return None
-    # A title may be one word that we know, and one column has no delimiter to show.
-    return max(
-        known or headers,
-        key=lambda header: (len(set(header.names) - {""}), header.delimiter == ","),
-        default=None,
-    )
+    return max(known or headers, key=_likeness_to_a_header, default=None)
+
+
+def _likeness_to_a_header(header: Header) -> tuple[int, bool, bool]:
+    """A title is narrower, a row holds numbers, and one column has no delimiter to show."""
+    names = set(header.names) - {""}
+    return len(names), not any(map(str.isdecimal, names)), header.delimiter == ","
 
 
 def _is_above_the_rows(line: bytes) -> bool:
