@@ -149,6 +149,8 @@ class Judge(ABC):
     traits = Traits()
     masker: "Masker | None" = None
     may_see_secrets = False
+    _digested: tuple[Trajectory, Trajectory] | None = None
+    """A run is digested and then judged, and is masked only once for both."""
 
     @classmethod
     def load(cls, spec: str, options: JudgeOptions, meter: "Meter") -> "Judge":
@@ -184,7 +186,9 @@ class Judge(ABC):
         return self.masker.run(run) if self.masker and not self.may_see_secrets else run
 
     def request_digest(self, run: Trajectory) -> str:
-        request = jsonio.dumps([self.name, self.request(self.shown(run))], order="sorted")
+        shown = self.shown(run)
+        self._digested = run, shown
+        request = jsonio.dumps([self.name, self.request(shown)], order="sorted")
         # A password's mask differs from one machine to the next, so masks count by their order.
         order: dict[bytes, int] = {}
         plain = _MASK.sub(lambda mask: b"[%d]" % order.setdefault(mask[0], len(order)), request)
@@ -192,7 +196,8 @@ class Judge(ABC):
 
     async def checked_verdict(self, run: Trajectory) -> Verdict:
         """With secrets masked both ways. A failure that concerns only this run is unscored."""
-        shown = self.shown(run)
+        digested, self._digested = self._digested, None
+        shown = digested[1] if digested and digested[0] is run else self.shown(run)
         try:
             verdict = await self.judge(shown)
             _check(verdict, shown)
