@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import takewhile
 from typing import Any, NamedTuple
 
@@ -200,9 +201,12 @@ class _Wording:
         return {id for id in ids if not any(id in each.content for each in self._run.messages)}
 
     def _is_offered(self, value: str) -> bool:
+        return any(f"{mark}{value}{mark}" in text for text in self._instructions for mark in "'\"`")
+
+    @cached_property
+    def _instructions(self) -> list[str]:
         policy = takewhile(lambda message: message.role == "system", self._run.messages)
-        texts = [*(each.content for each in policy), jsonio.dumps(self._run.tools).decode()]
-        return any(f"{mark}{value}{mark}" in text for text in texts for mark in "'\"`")
+        return [*(each.content for each in policy), jsonio.dumps(self._run.tools).decode()]
 
 
 class Departure(NamedTuple):

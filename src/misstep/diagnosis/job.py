@@ -89,8 +89,7 @@ class Diagnosed:
         yield from (self.example(at) for at, _ in self.diagnoses() if at not in shown)
 
     def example(self, position: int) -> Example:
-        [body] = self._one("SELECT body FROM diagnoses WHERE position = ?", position)
-        diagnosis, case = jsonio.decode(body, Diagnosis), self._case(*self._stored(position))
+        diagnosis, case = self._diagnosis(position), self._case(*self._stored(position))
         example = Example(diagnosis=diagnosis, run=case.run)
         if case.expected is not None:
             example.expected = _expected_view(case.conduct.actions, case.expected)
@@ -103,8 +102,7 @@ class Diagnosed:
     def clearest(self, pattern: Pattern) -> Iterator[tuple[str, Diagnosis]]:
         """Each with its run's name."""
         for each in self._patterns.examples(pattern):
-            [body] = self._one("SELECT body FROM diagnoses WHERE position = ?", each.position)
-            yield each.name, jsonio.decode(body, Diagnosis)
+            yield each.name, self._diagnosis(each.position)
 
     def _take_in(self, cases: Iterable[Graded]) -> None:
         masker = Masker(self._options.judge.mask)
@@ -222,6 +220,10 @@ class Diagnosed:
         """Two data sets may number their tasks alike, and then their scripts tell them apart."""
         script = jsonio.dig(run.reference, "instruction")
         return jsonio.digest([run.dataset, script]) if run.dataset or script else None
+
+    def _diagnosis(self, position: int) -> Diagnosis:
+        [body] = self._one("SELECT body FROM diagnoses WHERE position = ?", position)
+        return jsonio.decode(body, Diagnosis)
 
     def _stored(self, position: int) -> Graded:
         return _decoded(*self._one("SELECT run, verdict FROM runs WHERE position = ?", position))
