@@ -70,3 +70,12 @@ def data(pytestconfig):
     if not named or not folder.is_dir():
         missing("set MISSTEP_TEST_DATA to the folder of public data sets (see CONTRIBUTING.md)")
     return folder
+
+
+# No wider than a module: Playwright keeps an event loop running, which other tests must not meet.
+@pytest.fixture(scope="module")
+def browser():
+    from tests.browser import chromium
+
+    with chromium() as launched:
+        yield launched

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.batches.support import command
-from tests.browser import assert_accessible, chromium, watched_page
+from tests.browser import assert_accessible, watched_page
 from tests.diagnosis.test_diagnose import LOOK, NOTIFY, REFUND, run, with_
 from tests.report.scenes import NASTY
 from tests.support import write_jsonl
@@ -23,12 +23,6 @@ SHOP = [
     run(("cancel_order", {"order_id": "B2"}), expected=[], task="v"),
     run("Hello.", task="w"),
 ]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
 
 
 @pytest.fixture

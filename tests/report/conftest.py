@@ -1,6 +1,6 @@
 import pytest
 
-from tests.browser import chromium, watched_page
+from tests.browser import watched_page
 from tests.report.scenes import NASTY_RUNS, RUNS, grade
 
 
@@ -17,13 +17,6 @@ def nasty(tmp_path_factory):
 @pytest.fixture(scope="session")
 def builtin(tmp_path_factory):
     return grade(tmp_path_factory.mktemp("builtin"), RUNS[:1], judge="builtin")
-
-
-# No wider than a module: Playwright keeps an event loop running, which other tests must not meet.
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ import pytest
 from playwright.sync_api import expect
 
 import misstep
-from tests.browser import assert_accessible, chromium, watched_page
+from tests.browser import assert_accessible, watched_page
 from tests.report.scenes import NASTY
 from tests.review.serving import serving
 from tests.support import call, cli, read_jsonl, result, say, system, user, write_jsonl
@@ -40,13 +40,6 @@ VERDICT = {
     "final_label": -1,
     "steps": {"4": {"reason": "Nobody gave this order number."}, "8": {"cause": 4}},
 }
-
-
-# No wider than a module: Playwright keeps an event loop running, which other tests must not meet.
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser import assert_accessible, chromium, watched_page
+from tests.browser import assert_accessible, watched_page
 from tests.review.serving import serving
 from tests.review.test_page import SHOP, expect_at, expect_saved, open_id, signed_in, stored
 from tests.review.test_questions import expect_question, press, sign_in
@@ -24,12 +24,6 @@ def logs(folder):
     runs = [{"record_id": f"shop{n}", "messages": SHOP} for n in range(3)]
     write_jsonl(folder / "runs.jsonl", runs)
     return folder
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
 
 
 @pytest.fixture(scope="module")
