@@ -119,6 +119,22 @@ def test_unknown_success_needs_a_flag_or_verdicts():
     assert max(int(each["source"]["task_id"][1:]) for each in questions) < 12
 
 
+def test_a_faultless_run_of_unknown_outcome_stands_in_where_its_task_has_no_success():
+    runs = [
+        library(t) | {"record_id": f"{t}:{n}", "final_label": None} for t in TASKS for n in "ab"
+    ]
+    good = dict.fromkeys(range(2, 13, 2), 1)
+    verdicts = [{"record_id": f"{t}:a", "step_labels": good} for t in TASKS]
+    verdicts += [{"record_id": f"{t}:b", "step_labels": good | {6: -1}} for t in TASKS[1:]]
+    verdicts += [{"record_id": "0:b", "step_labels": good, "final_label": 1}]
+    done, questions = build(runs, "--verdicts", write_jsonl("verdicts.jsonl", verdicts))
+    assert f"no known success: {len(TASKS) - 1}." in done.stderr
+    assert f"success is unknown: {len(TASKS)}." in done.stderr
+    asked = {each["source"]["record_id"] for each in questions}
+    assert asked - {"0:b"}
+    assert asked <= {"0:b", *(f"{t}:a" for t in TASKS[1:])}
+
+
 def test_a_seed_gives_the_same_bytes_in_any_process():
     runs = [*RUNS, *map(search, range(6)), *map(coding, range(6))]
     for out, seed, hashes in (("a", 1, "1"), ("b", 1, "2"), ("c", 2, "1")):

@@ -97,6 +97,13 @@ def test_a_sub_agents_outcome_stays_off_the_trace():
     assert [each["span_id"] for each in phoenix.kept.values()][3:] == [span(1)] * 2
 
 
+def test_an_unknown_outcome_is_counted_and_not_sent():
+    misstep.grade([traced()], lambda run: dict.fromkeys(run.steps, 1), out="run", report=False)
+    with Phoenix() as phoenix:
+        assert publish("run", phoenix)["left_out"]["unknown_outcomes"] == 1
+    assert not [each for each in phoenix.kept.values() if each["name"].endswith(".outcome")]
+
+
 def test_a_models_labels_say_so_and_an_unknown_judge_must():
     reply = {"steps": [{"step": 1, "label": 1, "reason": "Fine."}], "final_label": 1}
     with Loopback(json.dumps(reply)) as model, Phoenix() as phoenix:

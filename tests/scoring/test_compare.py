@@ -7,11 +7,12 @@ from tests.support import cli, write_jsonl
 pytestmark = pytest.mark.slow
 
 
-def version(name, failing=(), unscored=(), tasks=range(30), category="loop"):
+def version(name, failing=(), unscored=(), tasks=range(30), category="loop", lasting=()):
     def verdict(task, rollout):
         ids = {"record_id": f"{task}:{rollout}", "task_id": f"t{task}", "judge": "j"}
         if task in unscored:
             return ids | {"status": "unscored", "step_labels": {}}
+        ids["final_label"] = -1 if task in lasting else None
         label = -1 if task in failing else 1
         return ids | {"step_labels": {"1": label}, "steps": {"1": {"category": category}}}
 
@@ -34,6 +35,15 @@ def test_a_regression_fails_the_gate_and_says_what_changed():
     assert len(result["changed_tasks"]) == 13
     assert result["changed_tasks"][-1] == {"name": "t0", "first": 1, "second": 0}
     assert [kind["name"] for kind in result["error_kinds"]] == ["no_answer", "loop"]
+
+
+def test_a_judge_that_knows_only_failures_is_compared_on_those_and_never_shows_no_success():
+    old, new = (version(name, range(12), lasting=range(n)) for name, n in [("a", 3), ("b", 12)])
+    status, result = compare(old, new)
+    failures = result["differences"]["failure_rate"]
+    assert (status, failures["first"], failures["second"]) == (1, 0.1, 0.4)
+    assert "success_rate" not in result["differences"]
+    assert "no outcome to 54 of 60 runs in a and 36 of 60 runs in b" in result["notes"][0]
 
 
 def test_an_improvement_passes():

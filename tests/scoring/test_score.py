@@ -34,6 +34,11 @@ def test_an_interval_with_no_width_is_not_passed_off_as_certainty():
     assert "no width" not in str(mixed["notes"])
 
 
+def test_outcomes_that_a_judge_leaves_unknown_are_counted_beside_its_accuracy():
+    labels = [row("a", 1, final_label=1), row("b", -1, final_label=-1)]
+    assert "1 predictions give no outcome" in str(score([row("a", 1), labels[1]], labels)["notes"])
+
+
 def test_steps_are_pooled_across_subsets_not_averaged():
     labels = [row("a", 1, 1, 1, dataset="long"), row("b", -1, dataset="short")]
     (judge,) = score([row("a", 1, 1, 1), row("b", 1)], labels)["judges"]

@@ -53,6 +53,15 @@ def test_each_strategy_picks_what_it_should(strategy, pick):
     assert select(verdicts, "--strategy", strategy)["picks"] == {"t": pick}
 
 
+@pytest.mark.parametrize("strategy", ["outcome", "two-stage"])
+def test_an_unknown_outcome_ranks_between_a_failure_and_a_success(strategy):
+    verdicts = [rollout(f"{task}:unknown", 1, 0) for task in "ab"]
+    verdicts += [rollout("a:failed", 1, final_label=-1), rollout("b:passed", 0, final_label=1)]
+    result = select(verdicts, "--strategy", strategy)
+    assert result["picks"] == {"a": "a:unknown", "b": "b:passed"}
+    assert result["unknown_outcomes"] == 2
+
+
 def test_ties_follow_the_seed_and_never_the_order():
     tied = [rollout(f"t{task}:{n}", 1) for task in range(20) for n in range(4)]
     picks = select(tied)["picks"]

@@ -54,6 +54,8 @@ class Selection(Struct, kw_only=True):
     unscored_rollouts: int
     unscored_tasks: int
     """Those with no scored rollout, whose pick is random."""
+    unknown_outcomes: int
+    """Scored rollouts to which the judge gave no outcome."""
 
 
 def select(inputs: Inputs, strategy: str | None, seed: int) -> Selection:
@@ -69,8 +71,10 @@ def select(inputs: Inputs, strategy: str | None, seed: int) -> Selection:
         for name, ranker in _STRATEGIES.items()
         if any(map(ranker, verdicts))
     }
+    if strategy != "outcome" and all(verdict.final_label is None for verdict in verdicts):
+        del ranks["outcome"]  # It would only repeat `random`.
     if succeeded:
-        ranks[_ORACLE] = lambda verdict: (succeeded.get(verdict.record_id, False),)
+        ranks[_ORACLE] = lambda verdict: (succeeded.get(verdict.record_id, 0.5),)
     strategy = strategy or (
         "success-probability" if "success-probability" in ranks else "two-stage"
     )
@@ -99,6 +103,7 @@ def select(inputs: Inputs, strategy: str | None, seed: int) -> Selection:
         single_rollout_tasks=sum(len(rollouts) == 1 for rollouts in tasks.values()),
         unscored_rollouts=sum(verdict.status != "done" for verdict in verdicts),
         unscored_tasks=sum(all(v.status != "done" for v in each) for each in tasks.values()),
+        unknown_outcomes=sum(v.status == "done" and v.final_label is None for v in verdicts),
     )
 
 
@@ -184,8 +189,9 @@ def _good_share(verdict: Verdict) -> float:
     return _good_steps(verdict) / max(len(verdict.step_labels), 1)
 
 
-def _outcome(verdict: Verdict) -> Rank | None:
-    return None if verdict.final_label is None else (verdict.final_label,)
+def _outcome(verdict: Verdict) -> Rank:
+    """An unknown outcome lies between a failure and a success."""
+    return (verdict.final_label or 0,)
 
 
 def _chances_of_no_error(verdict: Verdict) -> list[float]:
@@ -214,7 +220,7 @@ _STRATEGIES: dict[str, Callable[[Verdict], Rank | None]] = {
     "outcome": _outcome,
     "positive-count": lambda verdict: (_good_steps(verdict),),
     "positive-ratio": lambda verdict: (_good_share(verdict),),
-    "two-stage": lambda verdict: (verdict.final_label or 0, _good_share(verdict)),
+    "two-stage": lambda verdict: (*_outcome(verdict), _good_share(verdict)),
     "min-probability": _weakest_step,
     "product-probability": _all_steps,
     "success-probability": _success,
@@ -241,8 +247,10 @@ def selection_tables(result: Selection) -> list[Table]:
 
 def selection_notes(result: Selection) -> list[str]:
     unlabelled = result.tasks - result.labelled_tasks if _ORACLE in result.strategies else 0
+    unknown = result.unknown_outcomes if result.strategy in ("outcome", "two-stage") else 0
     counts = {
         "Tasks with one rollout, and so no choice": result.single_rollout_tasks,
+        "Rollouts with no judged outcome, which rank between failures and successes": unknown,
         "Unscored rollouts, which rank last": result.unscored_rollouts,
         "Tasks with no scored rollout, picked at random": result.unscored_tasks,
         "Tasks left out of the accuracy, for a rollout with no labelled outcome": unlabelled,

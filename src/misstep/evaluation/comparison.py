@@ -1,7 +1,7 @@
 """Two judges on the same labels, or two versions of an agent on the same tasks."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import Literal, cast
 
 import numpy as np
@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from misstep.core.categories import category_title
 from misstep.core.errors import MisstepError
-from misstep.core.labels import SIGNS
+from misstep.core.labels import SIGNS, Label
 from misstep.core.verdict import Verdict
 from misstep.evaluation import outcome_changes
 from misstep.evaluation.inputs import (
@@ -40,13 +40,20 @@ Conclusion = Literal["better", "worse", "mixed", "no clear difference"]
 REGRESSIONS = ("worse", "mixed")
 
 # For an agent's figures: 1 where more is better, -1 where less is, and 0 for neither.
-_AGENT_DIRECTIONS = {"error_rate": -1, "irreversible_rate": -1, "success_rate": 1, "mean_steps": 0}
+_AGENT_DIRECTIONS = {
+    "error_rate": -1,
+    "irreversible_rate": -1,
+    "success_rate": 1,
+    "failure_rate": -1,
+    "mean_steps": 0,
+}
 
 _TITLES = METRIC_TITLES | {
     "pass_rate": "Pass rate",
     "error_rate": "Runs with an error",
     "irreversible_rate": "Runs with an irreversible error",
     "success_rate": "Success, as judged",
+    "failure_rate": "Failure, as judged",
     "mean_steps": "Mean steps",
 }
 _CHANGES_AT_EACH_END = 6
@@ -257,16 +264,21 @@ def _compare_verdicts(first: Recorded, second: Recorded, seed: int) -> Compariso
             f"like {sides[0][0].task_id!r} and {sides[1][0].task_id!r}. Give the runs of one task "
             "the same `task_id`"
         )
-    differences = _paired(before, after, seed)
+    shared = [[verdict for verdict in side if verdict.task_id in tasks] for side in scored]
+    outcomes = [Counter(verdict.final_label for verdict in side) for side in shared]
+    figures = _fair_figures(outcomes)
+    differences = _paired(before, after, figures, seed)
     conclusion = conclude(differences, _AGENT_DIRECTIONS)
     # Missing verdicts must not pass the gate, so it counts each one in the second as a failure.
-    failure = [1.0, 1.0, 0.0, np.nan]
+    failure = [1.0, 1.0, 0.0, 1.0, np.nan]
     at_worst = dict.fromkeys(before, np.array(failure)) | _task_means(
         (each.task_id, _agent_figures(each) if each.status == "done" else failure)
         for each in sides[1]
     )
-    worst = conclude(_paired(before, at_worst, seed), _AGENT_DIRECTIONS)
+    worst = conclude(_paired(before, at_worst, figures, seed), _AGENT_DIRECTIONS)
     notes = _agent_notes(sides, len(before.keys() ^ after.keys()))
+    if any(side[None] for side in outcomes):
+        notes.append(_unknown_note(outcomes, first.name, second.name, differences))
     if worst in REGRESSIONS and conclusion not in REGRESSIONS:
         notes.append(f"What {second.name} left unscored or did not run could hide a regression.")
     return Comparison(
@@ -281,9 +293,7 @@ def _compare_verdicts(first: Recorded, second: Recorded, seed: int) -> Compariso
         changed_tasks=_changes(
             *({task: side[task][0] for task in tasks} for side in (before, after))
         ),
-        error_kinds=_changes(
-            *(_origin_shares([v for v in side if v.task_id in tasks]) for side in scored)
-        ),
+        error_kinds=_changes(*map(_origin_shares, shared)),
         notes=notes,
     )
 
@@ -296,12 +306,34 @@ def _agent_figures(verdict: Verdict) -> list[float]:
         bool(origins),
         any(origin.irreversible for origin in origins),
         success,
+        verdict.final_label == -1,
         len(verdict.step_labels),
     ]
 
 
+def _fair_figures(outcomes: Sequence[Counter[Label | None]]) -> set[str]:
+    """A judge that knows only of failures would show 0% success. Its failures can be compared."""
+    figures = set(_AGENT_DIRECTIONS)
+    if any(side[None] and not side[1] for side in outcomes):
+        figures.remove("success_rate")
+    if not (any(side[None] for side in outcomes) and any(side[-1] for side in outcomes)):
+        figures.remove("failure_rate")
+    return figures
+
+
+def _unknown_note(
+    outcomes: Sequence[Counter[Label | None]], first: str, second: str, figures: Container[str]
+) -> str:
+    one, other = (f"{side[None]:,} of {wording.count(side.total(), 'run')}" for side in outcomes)
+    effect = "leaves those out" if "success_rate" in figures else "is not compared"
+    return (
+        f"The judge gave no outcome to {one} in {first} and {other} in {second}, "
+        f"so success as judged {effect}."
+    )
+
+
 def _paired(
-    before: Mapping[str, np.ndarray], after: Mapping[str, np.ndarray], seed: int
+    before: Mapping[str, np.ndarray], after: Mapping[str, np.ndarray], figures: set[str], seed: int
 ) -> dict[str, Difference]:
     differences = {}
     for column, name in enumerate(_AGENT_DIRECTIONS):
@@ -309,7 +341,7 @@ def _paired(
             task: (before[task][column], after[task][column]) for task in before if task in after
         }
         rows = [(task, (*pair, 1)) for task, pair in both.items() if np.isfinite(pair).all()]
-        if rows:
+        if rows and name in figures:
             one, other, count = resample(rows, seed)
             changed = sum(not np.isclose(row[0], row[1]) for _, row in rows)
             differences[name] = difference(ratio(one, count), ratio(other, count), changed)

@@ -248,7 +248,17 @@ def joining_notes(joined: Sequence[Joined], key: AnswerKey, options: ScoreOption
 def _remarks(joined: Joined, key: AnswerKey, options: ScoreOptions) -> Iterator[str]:
     judge, pairs, threshold = joined
     predicted = sum(not pair.missing for pair in pairs)
+    outcomes = [
+        pair.verdict.final_label
+        for pair in pairs
+        if pair.verdict and not pair.failed and pair.truth.final_label is not None
+    ]
+    # A judge that never gives an outcome has no OutcomeAcc.
+    has_outcome_acc = key.protocol is EVERY_STEP and outcomes.count(None) < len(outcomes)
     counts = {
+        "predictions give no outcome, which OutcomeAcc counts as a miss": (
+            outcomes.count(None) if has_outcome_acc else 0
+        ),
         "labelled runs left out because they have no prediction": len(key.runs) - len(pairs),
         "predictions left out because they have no label": len(judge.verdicts) - predicted,
         "predictions replaced by a later one": judge.repeats,

@@ -36,6 +36,7 @@ class LeftOut(Struct):
     changed_runs: int = 0
     disputed_steps: int = 0
     disputed_outcomes: int = 0
+    unknown_outcomes: int = 0
 
     def notes(self) -> list[str]:
         counts = {
@@ -45,6 +46,7 @@ class LeftOut(Struct):
             "Runs whose messages are not those that were labelled": self.changed_runs,
             "Steps in dispute": self.disputed_steps,
             "Outcomes in dispute": self.disputed_outcomes,
+            "Runs to which the judge gave no outcome, so that none is sent": self.unknown_outcomes,
         }
         return [f"{what}: {count:,}." for what, count in counts.items() if count]
 
@@ -88,6 +90,7 @@ def _kind(specs: list[str]) -> Kind | None:
 def _verdicts(folder: Path, left_out: LeftOut) -> Iterator[Labelled]:
     for run, verdict in graded_runs(folder):
         if verdict and verdict.status == "done":
+            left_out.unknown_outcomes += verdict.final_label is None
             yield Labelled(run, verdict)
         else:
             left_out.unscored_runs += 1

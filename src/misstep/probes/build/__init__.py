@@ -125,12 +125,18 @@ def build_table(tasks: Sequence[BuiltTask]) -> Table:
 
 def run_notes(runs: SortedRuns, *, accepted_unknown: bool) -> list[str]:
     notes = [f"Runs: {len(runs.successes):,} to ask about, {runs.failed:,} failed."]
+    if runs.stand_ins:
+        notes.append(
+            "note: runs of unknown success, used because the judge found no error in them and "
+            f"their task has no known success: {runs.stand_ins:,}. Their answers may be wrong: "
+            "check them with `misstep review`, or join outcomes with `misstep convert --outcomes`."
+        )
     if runs.unknown and accepted_unknown:
         notes.append(f"note: runs of unknown success, taken as successful: {runs.unknown:,}")
     elif runs.unknown:
         notes.append(
             f"note: runs left out because their success is unknown: {runs.unknown:,}. Give "
-            "--verdicts with outcomes, or --assume-success to use them anyway."
+            "--assume-success to use them anyway, or --verdicts from `misstep grade` to choose."
         )
     if runs.unjudged:
         notes.append(f"note: successful runs that the verdicts do not label: {runs.unjudged:,}")

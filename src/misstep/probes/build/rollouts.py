@@ -246,7 +246,9 @@ class SortedRuns:
     successes: list[Rollout] = field(default_factory=list)
     failed: int = 0
     unknown: int = 0
-    """Runs with no outcome. They are among the successes only if they were accepted."""
+    """Runs with no outcome, other than stand-ins. They are successes only if they were accepted."""
+    stand_ins: int = 0
+    """Runs with no outcome and no error found, taken as successes where their task has none."""
     unjudged: int = 0
     """Successful runs that the verdicts do not label, so that no step of theirs is asked."""
 
@@ -261,6 +263,7 @@ def sort_runs(
     by_outcome = SortedRuns()
     successes: dict[str, list[Rollout]] = defaultdict(list)
     failures: dict[str, list[Rollout]] = defaultdict(list)
+    faultless = []
     for run in runs:
         verdict = verdicts.get(run.record_id) if verdicts else None
         outcome = run.final_label or (verdict and verdict.final_label)
@@ -278,6 +281,14 @@ def sort_runs(
             by_outcome.unjudged += verdicts is not None and not labels
             by_outcome.successes.append(rollout)
             successes[task].append(rollout)
+        elif verdict and labels and verdict.final_label is None and verdict.first_error is None:
+            faultless.append(rollout)
+    stand_ins = [rollout for rollout in faultless if not rollout.successes]
+    for rollout in stand_ins:
+        rollout.successes.append(rollout)
+    by_outcome.successes += stand_ins
+    by_outcome.stand_ins = len(stand_ins)
+    by_outcome.unknown -= len(stand_ins)
     return by_outcome
 
 
