@@ -95,8 +95,8 @@ def grade(
     A run is a `Trajectory`, a record in any format that `read` takes, or a list of messages.
     `judge` is a SPEC, or your own function. With `out`, the work is stored in that run folder as
     it arrives, and resumed from it. Every other flag of `misstep grade` is a keyword too, such as
-    `outcomes`, `where`, `dry_run`, `fail_on` or `batch`. A failed gate does not raise: see the
-    result's `gates`. It can be called inside a running event loop.
+    `outcomes`, `since`, `where`, `dry_run`, `fail_on` or `batch`. A failed gate does not raise: see
+    the result's `gates`. It can be called inside a running event loop.
     """
     return run_blocking(
         grade_async(

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from misstep.cli.flags import OUTCOMES, InputFormat, Inputs, with_flags
+from misstep.cli.flags import SINCE_AND_OUTCOMES, InputFormat, Inputs, with_flags
 from misstep.cli.output import Exit, is_stdout_read
 
 if TYPE_CHECKING:
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 OutputFormat = Annotated[str, typer.Option(metavar="NAME", help="canonical, atif or openai-chat.")]
 
 
-@with_flags(selection=OUTCOMES)
+@with_flags(selection=SINCE_AND_OUTCOMES)
 def convert(
     inputs: Inputs,
     format: InputFormat = None,

@@ -248,6 +248,11 @@ _RAY_FLAGS = {
 }
 
 
+_SINCE_FLAG = {
+    "since": _optional(
+        str, "WHEN", "Only the log files changed since then: 12h, 7d, 2w, or a date as 2026-04-01."
+    ),
+}
 _OUTCOME_FLAGS = {
     "outcomes": _optional(
         Path, "PATH", "Outcomes by run, log file or task: CSV, JSONL or SWE-bench's reports."
@@ -291,8 +296,8 @@ TOOLS_AND_MASKING = FlagGroup(
     _judge_options,
 )
 SCORE_OUTPUTS = FlagGroup(_SCORE_OUTPUT_FLAGS, ScoreOutputs)
-OUTCOMES = FlagGroup(_OUTCOME_FLAGS, _selection)
-SELECTION = FlagGroup(_OUTCOME_FLAGS | _CHOICE_FLAGS, _selection)
+SINCE_AND_OUTCOMES = FlagGroup(_SINCE_FLAG | _OUTCOME_FLAGS, _selection)
+SELECTION = FlagGroup(_SINCE_FLAG | _OUTCOME_FLAGS | _CHOICE_FLAGS, _selection)
 BATCH = FlagGroup(_BATCH_FLAG, dict)
 RAY = FlagGroup(_RAY_FLAGS, dict)
 EXECUTOR = FlagGroup(_BATCH_FLAG | _REQUEST_FILE_FLAGS | _RAY_FLAGS, dict)

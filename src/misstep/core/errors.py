@@ -9,6 +9,10 @@ class RecordError(MisstepError):
     """One record cannot be read. It is skipped and the rest go on."""
 
 
+class IdleSessionError(RecordError):
+    """A session was opened and closed with no reply. In a folder of them, that is no fault."""
+
+
 class UnscoredError(MisstepError):
     """A judge has no verdict for one record. It is left unscored and the rest go on."""
 

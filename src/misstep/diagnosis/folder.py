@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from misstep.core import jsonio
+from misstep.core.errors import MisstepError
 from misstep.core.files import RUN_STORE, replacing
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Verdict
@@ -15,7 +16,7 @@ from misstep.labelling.sources import graded_runs
 from misstep.masking import Masker
 from misstep.readers import Reading
 from misstep.readers.scan import OnSkip
-from misstep.readers.selection import Selection
+from misstep.readers.selection import SINCE_NEEDS_FILES, Selection
 
 DIAGNOSES = "diagnoses.jsonl"
 MARKDOWN = "patterns.md"
@@ -34,6 +35,8 @@ def read_cases(
     logs = [given for given in inputs if Path(given) not in folders]
     reading = Reading(logs, format, on_skip) if logs else None
     verdicts: dict[str, Verdict] = {}
+    if folders and selection.since is not None:
+        raise MisstepError(SINCE_NEEDS_FILES)
     for folder in folders:
         check_masking(folder, masker)
 

@@ -12,6 +12,7 @@ from misstep.core.trajectory import Trajectory
 from misstep.readers.files import InputFile, StrPath, find_files, is_half_loaded, unfinished_run
 from misstep.readers.formats.chat import with_steps
 from misstep.readers.ids import UniqueIds
+from misstep.readers.recent import last_changes, local_time
 from misstep.readers.records import Record
 from misstep.readers.registry import run_formats
 from misstep.readers.scan import OnSkip, Scan, Skipped, enveloped
@@ -37,6 +38,8 @@ class Reading:
         self._unread_fields: Counter[str] = Counter()
         self._with_guesses: list[str] = []
         self._outcomes: Path | None = None
+        self._too_old: set[InputFile] = set()
+        self._since = ""
         self.skipped = self._scan.skipped
         self.file: Path | None = None
         """Where the latest run was read."""
@@ -45,6 +48,10 @@ class Reading:
     def is_on_disk(self) -> bool:
         """Then reading waits for no other program, and the input can be read again."""
         return all(file.parts or (file.path and file.path.is_file()) for file in self._files)
+
+    @property
+    def has_pipe(self) -> bool:
+        return any(not file.path or (file.named and file.path.is_fifo()) for file in self._files)
 
     def __iter__(self) -> Iterator[Trajectory]:
         found = False
@@ -61,15 +68,27 @@ class Reading:
         if not found:
             if folder := next(filter(is_half_loaded, self._inputs), None):
                 raise unfinished_run(folder)
-            inputs = ", ".join(self._inputs)
+            inputs = ", ".join(self._inputs) + self._since
             raise MisstepError(f"no readable run in {inputs}{self._scan.first_cause()}")
+
+    def keep_since(self, start: float) -> None:
+        """Leave the logs that were last changed before `start` unopened."""
+        changes = last_changes(self._files)
+        self._too_old = {file for file, changed in changes.items() if changed < start}
+        self._since = f" since {local_time(start)} (--since)"
+        if changes and len(self._too_old) == len(changes):
+            raise MisstepError(
+                f"no log in {', '.join(self._inputs)} has changed{self._since}; the latest "
+                f"changed at {local_time(max(changes.values()))}"
+            )
 
     def expect_no_runs_in(self, outcomes: Path) -> None:
         """Files there were read as outcomes, so they are not told as passed over."""
         self._outcomes = outcomes.resolve()
 
     def _logs(self) -> Iterator[InputFile]:
-        for file in filterfalse(self.trials.owns, self._files):
+        recent = (file for file in self._files if file not in self._too_old)
+        for file in filterfalse(self.trials.owns, recent):
             self.file, unrelated = file.path, self._scan.unrelated_files
             yield file
             if self._outcomes and file.path and file.path.resolve().is_relative_to(self._outcomes):
@@ -78,6 +97,8 @@ class Reading:
     def notes(self) -> list[str]:
         """What a user should know, once all is read, beyond the skipped records."""
         counts = {
+            f"files left out because they have not changed{self._since}": len(self._too_old),
+            "sessions passed over because the agent never replied": self._scan.idle_sessions,
             "files passed over because they hold no runs": self._scan.unrelated_files,
             "repeated ids, kept apart with a suffix such as #2": self._ids.repeats,
         }

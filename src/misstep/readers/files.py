@@ -97,15 +97,18 @@ def is_read_from(folder: Path, path: Path) -> bool:
 
 def _walk(folder: Path) -> Iterator[Path]:
     for root, folders, names in os.walk(folder):
-        folders[:] = sorted(
-            name
-            for name in folders
-            if not name.startswith(".") and not Path(root, name, RUN_STORE).exists()
-        )
+        folders[:] = sorted(name for name in folders if _may_hold_logs(Path(root, name)))
         hidden = (".", REVIEW_STORE)
         paths = (Path(root, name) for name in sorted(names) if not name.startswith(hidden))
         # Opening a pipe would wait for ever.
         yield from (path for path in paths if not path.is_fifo())
+
+
+def _may_hold_logs(folder: Path) -> bool:
+    # Claude Code saves long results beside a session. They may be any JSON, even another's log.
+    if folder.name == "tool-results" and os.path.exists(f"{folder.parent}.jsonl"):  # noqa: PTH110 - it never raises
+        return False
+    return not folder.name.startswith(".") and not (folder / RUN_STORE).exists()
 
 
 def _with_events_joined(files: list[InputFile]) -> Iterator[InputFile]:

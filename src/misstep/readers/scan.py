@@ -7,7 +7,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Generic, NamedTuple, TypeVar
 
-from misstep.core.errors import RecordError
+from misstep.core.errors import IdleSessionError, RecordError
 from misstep.core.skips import REST_LEFT
 from misstep.readers import limits
 from misstep.readers.containers import file_records
@@ -82,6 +82,7 @@ class Scan(Generic[T]):
         self._explained = False
         self.skipped: list[Skipped] = []
         self.unrelated_files = 0
+        self.idle_sessions = 0
         self.given_up: list[Skipped] = []
         """Unrelated files that a limit cut short, and so may hold records further on."""
 
@@ -96,7 +97,10 @@ class Scan(Generic[T]):
                             raise RecordError(record.fault)
                         parsed = format.parse(record.value)
                     except Exception as error:  # noqa: BLE001 - one record must not cost the rest
-                        self.skip(Skipped(record.where(file.name), _cause(error)))
+                        if isinstance(error, IdleSessionError) and not file.named:
+                            self.idle_sessions += 1
+                        else:
+                            self.skip(Skipped(record.where(file.name), _cause(error)))
                     else:
                         yield record.where(file.name), parsed
 

@@ -16,10 +16,15 @@ from misstep.core.trajectory import Trajectory
 from misstep.readers import Reading
 from misstep.readers.files import StrPath
 from misstep.readers.outcomes import OutcomeTable, scored
+from misstep.readers.recent import Since, start_of
 from misstep.readers.shapes import as_date
 
 Note = Callable[[str], None]
 
+SINCE_NEEDS_FILES = (
+    "--since goes by when each log file last changed, so it cannot choose from a run folder, a "
+    "pipe or runs in memory: name the logs themselves (in Python, pass `misstep.read(PATH)`)"
+)
 _OUTCOMES = {1: "passed", -1: "failed"}
 _WRONG_OUTCOME = re.compile(
     r"""(?<![.\w"'])outcome\s*[!=]=\s*(?:(["'])(?!(?:passed|failed|unknown)\1)|-?\d|true|false|null)"""
@@ -31,6 +36,7 @@ _DATE_FIELDS = ("date", "timestamp", "started_at", "start_time", "created_at")
 class Selection:
     """Each field is a flag. They apply in this order."""
 
+    since: Since | None = None
     outcomes: StrPath | None = None
     pass_threshold: float | None = None
     where: str | None = None
@@ -55,6 +61,11 @@ class Selection:
 
         The `reading` that they stream from knows their files' whole paths, for rows that name one.
         """
+        if self.since is not None:
+            start = start_of(self.since)
+            if not reading or reading.has_pipe:
+                raise MisstepError(SINCE_NEEDS_FILES)
+            reading.keep_since(start)
         if self.outcomes is not None:
             runs = OutcomeTable(self.outcomes, note).joined(runs, reading)
         runs = scored(runs, self.pass_threshold, note)

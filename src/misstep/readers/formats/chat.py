@@ -14,7 +14,7 @@ from misstep.readers.dialects import (
     responses,
 )
 from misstep.readers.dialects.content import content_text
-from misstep.readers.formats.sessions import sessions_in
+from misstep.readers.formats.sessions import NO_STEP, sessions_in
 from misstep.readers.records import Record, placed
 from misstep.readers.scan import Format
 from misstep.readers.shapes import (
@@ -89,7 +89,7 @@ def parse_fields(record: Json, messages: list[Message]) -> Trajectory:
 
 def with_steps(run: Trajectory) -> Trajectory:
     if not run.steps:
-        raise RecordError("it has no assistant message, so there is no step to judge")
+        raise RecordError(NO_STEP)
     return run
 
 

@@ -12,6 +12,7 @@ from misstep.readers.formats import chat
 from misstep.readers.formats.sessions import (
     BRANCH_CONTEXT,
     as_context,
+    check_replied,
     is_bookkeeping,
     note,
 )
@@ -137,6 +138,9 @@ def _parse(run: Json) -> Trajectory:
             "it holds only the final result: run with `--output-format stream-json --verbose`"
         )
     messages = as_context(_messages(run["context"])) + _messages(entries)
+    # A stream is a task that was set, so one with no reply is a loss.
+    if not run["is_stream"]:
+        check_replied(messages)
     if messages and messages[0]["role"] == "assistant":
         prompt = run["prompt"]
         messages.insert(0, {"role": "user", "content": prompt} if prompt else note(NO_REQUEST))
@@ -278,6 +282,7 @@ class _Session:
                 "parent_id": None if name == _MAIN else self._run_id(caller),
                 "entries": thread.entries,
                 "context": thread.context,
+                "is_stream": "session_id" in self._first.value,
                 "rewound": thread.rewound,
                 "prompt": prompt,
                 "forked_from": self._forked_from,

@@ -10,7 +10,13 @@ from misstep.core.trajectory import Trajectory
 from misstep.readers.dialects import responses
 from misstep.readers.dialects.content import content_text, said_text
 from misstep.readers.formats import chat
-from misstep.readers.formats.sessions import as_context, is_bookkeeping, note, sessions_in
+from misstep.readers.formats.sessions import (
+    as_context,
+    check_replied,
+    is_bookkeeping,
+    note,
+    sessions_in,
+)
 from misstep.readers.records import Record
 from misstep.readers.scan import Format
 from misstep.readers.shapes import Json, as_id, as_text, as_time, fields, objects, role_of, type_of
@@ -180,12 +186,14 @@ def _parse(session: Json) -> Trajectory:
     prompts = [fields(base).get("text", base), header.get("instructions")]
     meta = {name: header.get(name) for name in ("cwd", "cli_version", "git", "forked_from_id")}
     meta["model"] = next(filter(None, (each.get("model") for each in (*contexts, header))), None)
+    messages = as_context(_messages(copied)) + _messages(payloads)
+    check_replied(messages)
     return chat.parse(
         {
             "record_id": as_id(header.get("id")),
             "parent_id": spawn.get("parent_thread_id") or header.get("parent_thread_id"),
             "system": "\n\n".join(map(as_text, filter(None, prompts))),
-            "messages": as_context(_messages(copied)) + _messages(payloads),
+            "messages": messages,
             "meta": {name: value for name, value in meta.items() if value},
         }
     )

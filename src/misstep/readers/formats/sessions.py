@@ -3,10 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from misstep.core.errors import IdleSessionError
 from misstep.core.trajectory import Message
 from misstep.readers.dialects import parse_messages
 from misstep.readers.records import Record
-from misstep.readers.shapes import Json
+from misstep.readers.shapes import Json, role_of
+
+NO_STEP = "it has no assistant message, so there is no step to judge"
 
 BRANCH_CONTEXT = 50
 """The entries that a branch keeps of what came before it. All of them would take quadratic time."""
@@ -34,6 +37,11 @@ def sessions_in(
         session.append(record)
     if session:
         yield session
+
+
+def check_replied(messages: list[Json]) -> None:
+    if all(role_of(message) != "assistant" for message in messages):
+        raise IdleSessionError(NO_STEP)
 
 
 def note(text: object, source: str | None = None) -> Json:
