@@ -83,14 +83,18 @@ def test_old_files_are_not_opened_and_a_session_stays_with_its_sub_agents(since)
     assert "(--since): 3" in told
 
 
-def test_a_window_that_moves_judges_no_session_twice():
-    def judge(run):
-        with Path("judged").open("a") as file:
-            file.write(run.record_id)
-        return dict.fromkeys(run.steps, 1)
+JUDGE = f"{__file__}:judge"
 
+
+def judge(run):
+    with Path("judged").open("a") as file:
+        file.write(run.record_id)
+    return dict.fromkeys(run.steps, 1)
+
+
+def test_a_window_that_moves_judges_no_session_twice():
     def graded(since):
-        verdicts = misstep.grade(misstep.read("logs"), judge, out="run", since=since, report=False)
+        verdicts = misstep.grade(misstep.read("logs"), JUDGE, out="run", since=since, report=False)
         return [verdict.record_id for verdict in verdicts]
 
     put("a.jsonl", session("a"), days_old=6)
