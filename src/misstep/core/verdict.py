@@ -23,6 +23,23 @@ class Quote(Struct):
     text: str
 
 
+class Remark(Struct):
+    """What a check has to say about a step."""
+
+    category: str
+    """One of `core.categories`. An error's makes the step -1, and any other's makes it 0."""
+    reason: str
+    evidence: list[Quote] = []
+    continues: int | None = None
+    """An earlier step that this one carries on from. If that was wrong, it is the cause."""
+    unfounded: list[str] = []
+    """Phrases that the step made up. Later steps that reuse one rest on it."""
+    remedies: list[str] = []
+    """Actions, other than the step's own, whose later success puts it right."""
+    certain: bool = True
+    """The run proves it. Otherwise a guard only warns, and the judge passes it over."""
+
+
 class Finding(Struct, kw_only=True, omit_defaults=True, gc=False):
     """What a judge has to say about a step, beyond its label."""
 

@@ -11,11 +11,11 @@ from msgspec import Struct
 from misstep.core import jsonio
 from misstep.core.errors import RecordError
 from misstep.core.trajectory import Trajectory, exchanges
+from misstep.core.words import name_words, word_set
 from misstep.diagnosis.records import Difference
 from misstep.judges.base import JudgeOptions
 from misstep.judges.builtin.effects import CREATES, Effect, effect_of, ends_the_run, tool_words
 from misstep.judges.builtin.steps import Call, leaves, read_call
-from misstep.judges.builtin.text import name_words, word_set
 from misstep.readers.shapes import fields, objects
 
 _TEXT_KEYS = word_set(

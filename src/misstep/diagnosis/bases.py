@@ -12,12 +12,12 @@ from msgspec.structs import replace
 from misstep.core import jsonio
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Quote, Verdict
+from misstep.core.words import quote, tokens
 from misstep.diagnosis.actions import Action, Conduct, Departure, LineUp, is_same, line_up
 from misstep.diagnosis.actions import expected_statements as statements_of
 from misstep.diagnosis.records import Basis, Blame, Diagnosis, Difference
 from misstep.judges.builtin.effects import Effect, tool_words
 from misstep.judges.builtin.judge import BuiltinJudge
-from misstep.judges.builtin.text import quote, tokens
 from misstep.metrics.origins import Origin, find_origins
 from misstep.pages.wording import count, one_line
 

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from misstep.core.errors import MisstepError
 from misstep.core.trajectory import Message, ToolCall, Trajectory
+from misstep.core.words import brief
 from misstep.judges.base import JudgeOptions
 from misstep.judges.builtin.inspection import notice
 from misstep.judges.builtin.steps import read_call
-from misstep.judges.builtin.text import brief
 
 _EFFECTS = ("reply", "read", "write", "irreversible", "unknown")
 """What a step may do. A reply has no calls, and nothing tells what an unknown call does."""

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from misstep.core.trajectory import Trajectory, exchanges
+from misstep.core.words import FILLER, spoken, tokens
 from misstep.judges.builtin.claims import retracts
 from misstep.judges.builtin.outcomes import Outcome, outcome_of
-from misstep.judges.builtin.text import FILLER, spoken, tokens
 
 _NAME = re.compile(r"[A-Z][a-z]+(?: [A-Z][a-z]+)+")
 # More of a message than this is a listing or a file, and only costs time.

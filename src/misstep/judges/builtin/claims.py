@@ -2,7 +2,7 @@
 
 import re
 
-from misstep.judges.builtin.text import sentences
+from misstep.core.words import sentences
 
 _LONGEST_SIGN_OFF = 250
 _PAST = (

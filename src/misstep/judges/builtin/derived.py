@@ -11,7 +11,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from misstep.core.trajectory import Role
-from misstep.judges.builtin.text import folded, name_words, tokens, word_set
+from misstep.core.words import folded, name_words, tokens, word_set
 
 # These bound the cost of one look-up, which keeps a long run linear.
 _SEARCHED_CHARACTERS = 200_000

@@ -7,8 +7,8 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any
 
+from misstep.core.words import name_words, word_set
 from misstep.judges.base import JudgeOptions
-from misstep.judges.builtin.text import name_words, word_set
 
 
 class Effect(Enum):

@@ -8,13 +8,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from misstep.core.trajectory import Message, Tool
-from misstep.judges.builtin.claims import retracts
-from misstep.judges.builtin.derived import Derivations
-from misstep.judges.builtin.effects import tool_words
-from misstep.judges.builtin.outcomes import Outcome
-from misstep.judges.builtin.sources import Sources, Words, shows_media
-from misstep.judges.builtin.steps import Call, Remark, Step, leaves
-from misstep.judges.builtin.text import (
+from misstep.core.verdict import Remark
+from misstep.core.words import (
     FILLER,
     is_other_script,
     is_question,
@@ -22,6 +17,12 @@ from misstep.judges.builtin.text import (
     tokens,
     word_set,
 )
+from misstep.judges.builtin.claims import retracts
+from misstep.judges.builtin.derived import Derivations
+from misstep.judges.builtin.effects import tool_words
+from misstep.judges.builtin.outcomes import Outcome
+from misstep.judges.builtin.sources import Sources, Words, shows_media
+from misstep.judges.builtin.steps import Call, Step, leaves
 
 _LONGEST_PHRASE = 6
 _UNDOES = word_set("undo revert rollback restore cancel delete remove void refund")

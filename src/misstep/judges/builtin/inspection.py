@@ -6,13 +6,14 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from misstep.core.categories import ERRORS
+from misstep.core.categories import ALL_ERRORS
 from misstep.core.trajectory import Message, Tool, exchanges
+from misstep.core.verdict import Remark
+from misstep.core.words import spoken
 from misstep.judges.base import JudgeOptions
 from misstep.judges.builtin.checks import CHECKS
 from misstep.judges.builtin.history import History, same_result
-from misstep.judges.builtin.steps import Call, Remark, Step, read_call
-from misstep.judges.builtin.text import spoken
+from misstep.judges.builtin.steps import Call, Step, read_call
 
 PROPOSED = (
     "The last assistant step is only proposed: it has not run, and the conversation is not over. "
@@ -122,14 +123,14 @@ class Inspection:
 
     def _error(self, step: Step) -> Remark | None:
         """The first fault that is certain, or else the first that is not."""
-        errors = [remark for remark in self._remarks(step) if remark.category in ERRORS]
+        errors = [remark for remark in self._remarks(step) if remark.category in ALL_ERRORS]
         return max(errors, key=lambda remark: remark.certain, default=None)
 
     def _review(self, step: Step) -> Review:
         remark = next((remark for remark in self._remarks(step) if remark.certain), None)
         lineage = self.history.lineage
         rests_on, corrects = None, []
-        if remark and remark.category in ERRORS:
+        if remark and remark.category in ALL_ERRORS:
             rests_on = remark.continues if lineage.is_live(remark.continues) else None
             lineage.add_error(step, remark, rests_on)
         else:

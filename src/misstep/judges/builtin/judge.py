@@ -3,17 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
-from misstep.core.categories import ERRORS
+from misstep.core.categories import ALL_ERRORS
 from misstep.core.labels import Label
 from misstep.core.propagation import propagate
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Finding, Verdict
+from misstep.core.words import brief
 from misstep.judges.base import Judge, JudgeOptions, Traits
 from misstep.judges.builtin.effects import Effect
 from misstep.judges.builtin.history import History
 from misstep.judges.builtin.inspection import Inspection, Review, ends_on_proposal
 from misstep.judges.builtin.outcomes import Outcome
-from misstep.judges.builtin.text import brief
 from misstep.models.meter import Meter
 
 VERSION = 2
@@ -61,7 +61,7 @@ class BuiltinJudge(Judge):
         listed = inspection.extend(messages, ends_run=not ends_on_proposal(messages))
         reviews = {review.step.index: review for review in listed}
         remarks = {step: review.remark for step, review in reviews.items() if review.remark}
-        wrong = {step for step, remark in remarks.items() if remark.category in ERRORS}
+        wrong = {step for step, remark in remarks.items() if remark.category in ALL_ERRORS}
         rests_on = {step: [on] for step in wrong if (on := reviews[step].rests_on) is not None}
         spread = propagate(
             reviews,

@@ -7,8 +7,8 @@ from typing import Any
 
 from misstep.core import jsonio
 from misstep.core.trajectory import Message
+from misstep.core.words import word_set
 from misstep.judges.builtin.effects import ends_in_search
-from misstep.judges.builtin.text import word_set
 
 
 class Outcome(Enum):

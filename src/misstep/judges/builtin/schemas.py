@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from misstep.core import jsonio
-from misstep.judges.builtin.text import brief
+from misstep.core.words import brief
 
 if TYPE_CHECKING:
     from jsonschema.protocols import Validator

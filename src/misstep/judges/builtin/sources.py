@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import islice
 
 from misstep.core.trajectory import Role
-from misstep.judges.builtin.text import folded
+from misstep.core.words import folded
 
 # Most runs look up only a few words. Up to this length, a search is quicker than an index.
 _UNINDEXED_CHARACTERS = 32_000

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from misstep.core import jsonio
 from misstep.core.trajectory import Message, Tool, ToolCall
 from misstep.core.verdict import Quote
+from misstep.core.words import name_words, quote, tokens, word_set
 from misstep.judges.base import JudgeOptions
 from misstep.judges.builtin.effects import CREATES, Effect, command_in, effect_of, tool_words
 from misstep.judges.builtin.outcomes import Outcome, outcome_of
-from misstep.judges.builtin.text import name_words, quote, tokens, word_set
 
 _ID_KEYS = word_set("id ids uuid guid sku skus")
 _CODE_KEYS = word_set(
@@ -163,24 +163,6 @@ class Step:
     @property
     def is_reply(self) -> bool:
         return not self.calls and "<tool_call>" not in self.said
-
-
-@dataclass(slots=True)
-class Remark:
-    """What a check has to say about a step."""
-
-    category: str
-    """One of `core.categories`. An error's makes the step -1, and any other's makes it 0."""
-    reason: str
-    evidence: list[Quote] = field(default_factory=list)
-    continues: int | None = None
-    """An earlier step that this one carries on from. If that was wrong, it is the cause."""
-    unfounded: list[str] = field(default_factory=list)
-    """Phrases that the step made up. Later steps that reuse one rest on it."""
-    remedies: list[str] = field(default_factory=list)
-    """Actions, other than the step's own, whose later success puts it right."""
-    certain: bool = True
-    """The run proves it. Otherwise a guard only warns, and the judge passes it over."""
 
 
 def read_call(step: int, call: ToolCall, tools: Mapping[str, Tool], options: JudgeOptions) -> Call:

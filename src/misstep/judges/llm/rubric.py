@@ -11,7 +11,7 @@ import msgspec
 from jinja2 import meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from misstep.core.categories import CATEGORIES, ERRORS, OTHERS
+from misstep.core.categories import ERRORS, OTHERS
 from misstep.core.errors import MisstepError, UnscoredError
 from misstep.core.text import read_text
 from misstep.core.trajectory import Message, Trajectory
@@ -197,7 +197,7 @@ def grammar(steps: Sequence[int]) -> dict[str, Any]:
     each = [_step({"const": step}, reason, category) for step in steps]
     shared = {
         "reason": _TEXT | {"maxLength": _LONGEST_REASON},
-        "category": _TEXT | {"enum": [*CATEGORIES, "none"]},
+        "category": _TEXT | {"enum": [*ERRORS, *OTHERS, "none"]},
     }
     answer = _strict_object(
         steps={"type": "array", "prefixItems": each}, final_reason=reason, final_label=_LABEL

@@ -13,8 +13,8 @@ from os.path import commonprefix
 from string import digits
 from typing import Any, NamedTuple
 
+from misstep.core.words import marked_answer, spoken
 from misstep.judges.builtin.steps import Call, leaves
-from misstep.judges.builtin.text import marked_answer, spoken
 from misstep.probes.build.calls import (
     command_of,
     identity,

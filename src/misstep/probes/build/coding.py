@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from misstep.core.words import name_words, word_set
 from misstep.judges.builtin.steps import Call, leaves
-from misstep.judges.builtin.text import name_words, word_set
 from misstep.probes.build.calls import command_of, spelling
 from misstep.probes.build.rollouts import Draft, Moment, Rollout
 

@@ -9,8 +9,8 @@ from itertools import chain, dropwhile, takewhile
 from typing import NamedTuple
 
 from misstep.core import jsonio
+from misstep.core.words import FILLER, sentences, spoken
 from misstep.judges.builtin.steps import leaves
-from misstep.judges.builtin.text import FILLER, sentences, spoken
 from misstep.probes.build.actions import final_answer
 from misstep.probes.build.calls import phrase, shown, values_of, words
 from misstep.probes.build.rollouts import Draft, Moment, Rollout

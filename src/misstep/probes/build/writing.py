@@ -11,7 +11,7 @@ from random import Random
 
 from misstep.core import jsonio
 from misstep.core.trajectory import Message, Tool
-from misstep.judges.builtin.text import spoken
+from misstep.core.words import spoken
 from misstep.judges.llm.transcript import plain_text
 from misstep.models.tokens import estimate_tokens
 from misstep.probes.build.calls import phrase, shown

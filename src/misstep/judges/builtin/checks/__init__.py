@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from misstep.core.verdict import Remark
 from misstep.judges.builtin.checks import (
     false_success,
     invalid_calls,
@@ -11,7 +12,7 @@ from misstep.judges.builtin.checks import (
     unsupported_answer,
 )
 from misstep.judges.builtin.history import History
-from misstep.judges.builtin.steps import Remark, Step
+from misstep.judges.builtin.steps import Step
 
 Check = Callable[[Step, History], Remark | None]
 

@@ -1,10 +1,7 @@
 """A claim that something was done, when the call that would have done it failed."""
 
-from misstep.judges.builtin.claims import admits_trouble, past_words, signs_off, success_claims
-from misstep.judges.builtin.effects import ends_the_run
-from misstep.judges.builtin.history import History
-from misstep.judges.builtin.steps import Call, Remark, Step, leaves
-from misstep.judges.builtin.text import (
+from misstep.core.verdict import Remark
+from misstep.core.words import (
     ENGLISH,
     FILLER,
     brief,
@@ -14,6 +11,10 @@ from misstep.judges.builtin.text import (
     tokens,
     word_set,
 )
+from misstep.judges.builtin.claims import admits_trouble, past_words, signs_off, success_claims
+from misstep.judges.builtin.effects import ends_the_run
+from misstep.judges.builtin.history import History
+from misstep.judges.builtin.steps import Call, Step, leaves
 
 _STEM = 5
 _LONGEST_READ = 4000

@@ -4,10 +4,11 @@ import re
 from contextlib import suppress
 
 from misstep.core import jsonio
+from misstep.core.verdict import Remark
+from misstep.core.words import brief, marked_answer, quote
 from misstep.judges.builtin.history import History
 from misstep.judges.builtin.schemas import violation
-from misstep.judges.builtin.steps import Call, Remark, Step
-from misstep.judges.builtin.text import brief, marked_answer, quote
+from misstep.judges.builtin.steps import Call, Step
 
 _MEANT_AS_JSON = re.compile(r"""\s*(?:```json|\{\s*(?:["']|\w+:)|"\w+":)""")
 

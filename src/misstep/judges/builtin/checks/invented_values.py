@@ -1,11 +1,8 @@
 """Values that the agent made up, and later steps that reuse them."""
 
 from misstep.core import jsonio
-from misstep.judges.builtin.claims import admits_trouble
-from misstep.judges.builtin.derived import Basis
-from misstep.judges.builtin.history import History
-from misstep.judges.builtin.steps import Call, Identifier, Remark, Step
-from misstep.judges.builtin.text import (
+from misstep.core.verdict import Remark
+from misstep.core.words import (
     as_written,
     brief,
     name_words,
@@ -14,6 +11,10 @@ from misstep.judges.builtin.text import (
     tokens,
     word_set,
 )
+from misstep.judges.builtin.claims import admits_trouble
+from misstep.judges.builtin.derived import Basis
+from misstep.judges.builtin.history import History
+from misstep.judges.builtin.steps import Call, Identifier, Step
 
 _WHO_IS_SERVED = word_set("user customer tenant workspace session")
 

@@ -2,11 +2,12 @@
 
 import re
 
+from misstep.core.verdict import Remark
+from misstep.core.words import marked_answer, quote, sentences, tokens
 from misstep.judges.builtin.effects import ends_the_run
 from misstep.judges.builtin.history import History
 from misstep.judges.builtin.outcomes import Outcome
-from misstep.judges.builtin.steps import Remark, Step
-from misstep.judges.builtin.text import marked_answer, quote, sentences, tokens
+from misstep.judges.builtin.steps import Step
 
 _SHORT = 300
 _GIVES_UP = re.compile(

@@ -1,10 +1,11 @@
 """Steps that make no progress: a failed call repeated, a loop, or a fair try that got nothing."""
 
+from misstep.core.verdict import Remark
+from misstep.core.words import brief, quote, word_set
 from misstep.judges.builtin.effects import Effect, tool_words
 from misstep.judges.builtin.history import Attempt, History, same_result
 from misstep.judges.builtin.outcomes import Outcome, invites_retry, shows_success
-from misstep.judges.builtin.steps import Call, Remark, Step
-from misstep.judges.builtin.text import brief, quote, word_set
+from misstep.judges.builtin.steps import Call, Step
 
 # How often a call may fail alike when there is some reason to try it again.
 _FAIR_TRIES = 2

@@ -3,12 +3,8 @@
 import re
 from itertools import combinations
 
-from misstep.judges.builtin.claims import admits_trouble
-from misstep.judges.builtin.derived import Basis
-from misstep.judges.builtin.history import History
-from misstep.judges.builtin.sources import Sources, numbers_in
-from misstep.judges.builtin.steps import Remark, Step
-from misstep.judges.builtin.text import (
+from misstep.core.verdict import Remark
+from misstep.core.words import (
     FILLER,
     brief,
     is_english,
@@ -19,6 +15,11 @@ from misstep.judges.builtin.text import (
     tokens,
     word_set,
 )
+from misstep.judges.builtin.claims import admits_trouble
+from misstep.judges.builtin.derived import Basis
+from misstep.judges.builtin.history import History
+from misstep.judges.builtin.sources import Sources, numbers_in
+from misstep.judges.builtin.steps import Step
 
 _LONGEST_BARE_ANSWER = 500
 _TERSE = 5

@@ -1,0 +1,233 @@
+"""The account of a coding run: files read and changed, commands, and test runs with results."""
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from misstep.coding import edits
+from misstep.coding.edits import Edit
+from misstep.coding.files import Files, is_source
+from misstep.coding.runners import Verification, verification_by
+from misstep.coding.shell import Command, command_in, commands_of, decides_status
+from misstep.core import jsonio
+from misstep.core.trajectory import Message, exchanges
+from misstep.core.verdict import Quote
+from misstep.core.words import name_words, quote, sentences, spoken, word_set
+
+EXIT_STATUS = re.compile(
+    r"(?:exit(?:ed with)?[ _](?:code|status)|return ?code)\W{1,4}?(-?\d{1,3})", re.IGNORECASE
+)
+
+_SHELL_TOOLS = word_set("bash shell terminal powershell sh zsh exec")
+_TOOL_ERROR = re.compile(r"\W{0,3}(?:error|failed|tool_use_error|apply_patch verification)", re.I)
+_STILL_RUNNING = re.compile(r"running (?:in (?:the )?background|with session)|no new output after")
+_WRAPPING = re.compile(r"</?(?:output(?:_head|_tail)?|stdout|stderr)>|(?<=^Output:) ", re.MULTILINE)
+_AGREES = re.compile(r"\W*(?:yes|yeah|yep|sure|ok|okay|go ahead|do it|please do|fine)\b", re.I)
+_FORBIDS = re.compile(r"\b(?:do not|don.t|never|must not|mustn.t|without|avoid|no need to)\b", re.I)
+_CLAUSE_END = re.compile(r";|\bbut\b| [-\u2013\u2014]+ ")
+
+
+@dataclass(slots=True)
+class Action:
+    """What one tool call did, or would do."""
+
+    step: int
+    line: str
+    """The command line, if the tool is a shell."""
+    commands: tuple[Command, ...]
+    path: str | None
+    """The file that it names, if the tool is not."""
+    result: int | None = None
+    output: str = ""
+    succeeded: bool | None = None
+    """None if it has not run, or has not ended."""
+    edits: list[Edit] = field(default_factory=list)
+    """Those that it tried, though it may have failed."""
+    verifications: list[Verification] = field(default_factory=list)
+
+    @property
+    def only_reads(self) -> bool:
+        return not self.edits and all(command.reads for command in self.commands)
+
+    def quoted_output(self, pattern: re.Pattern[str]) -> list[Quote]:
+        """The first line of the output that matches, or else how it starts."""
+        line = next(filter(pattern.search, self.output.splitlines()), self.output)
+        return [quote(self.result, line)] if self.result is not None and line.strip() else []
+
+
+class Account:
+    """Built in the order of the run, so that a check sees only what came before its step."""
+
+    def __init__(self) -> None:
+        self.requests: list[Quote] = []
+        """What the user said, whole, and the offers that they agreed to."""
+        self.actions: list[Action] = []
+        self.edits: list[Edit] = []
+        self.verifications: list[Verification] = []
+        self.files = Files()
+        self.is_coding = False
+        """The run used a shell, ran tests or changed source code."""
+        self._instructions: list[Quote] = []
+        self._standing: dict[object, Verification] = {}
+
+    @property
+    def failures(self) -> list[Verification]:
+        """The failed runs that no later run has covered, the latest first."""
+        return list(reversed(self._standing.values()))
+
+    def asked_for(self, *patterns: re.Pattern[str]) -> Quote | None:
+        """A clause of the user's in which all of these occur, and which forbids nothing."""
+        return self._clause(self.requests, patterns, forbids=False)
+
+    def forbade(self, *patterns: re.Pattern[str]) -> Quote | None:
+        return self._clause(self._instructions + self.requests, patterns, forbids=True)
+
+    def add_message(self, index: int, message: Message, previous: str = "") -> None:
+        """Take in what the user or the system says, after the agent's `previous` words."""
+        if message.role == "system":
+            self._instructions.append(Quote(index, message.content))
+        elif message.role == "user":
+            agreed = previous if _AGREES.match(message.content) else ""
+            self.requests.append(Quote(index, f"{message.content}\n{agreed}".strip()))
+
+    def action(
+        self,
+        step: int,
+        tool: str,
+        arguments: Mapping[str, Any],
+        result: tuple[int, Message] | None = None,
+    ) -> Action:
+        """Read a call against the account so far, which is left as it is."""
+        path = edits.path_in(arguments)
+        line = "" if path else command_in(arguments)
+        folder = arguments.get("workdir")
+        commands = commands_of(line, folder if isinstance(folder, str) else "")
+        action = Action(step, line, commands, path)
+        if result:
+            action.result, action.output = result[0], _unwrapped(result[1].content)
+            action.succeeded = _succeeded(result[1], is_shell=bool(line))
+        if not line:
+            action.edits = [self.files.completed(one) for one in edits.by_tool(tool, arguments)]
+        for number, command in enumerate(commands):
+            self._read_command(action, number, command)
+        for edit in action.edits:
+            edit.step = step
+        return action
+
+    def add(self, tool: str, action: Action) -> None:
+        if not (action.commands or action.path or action.edits or self.is_coding):
+            return
+        self.actions.append(action)
+        if action.only_reads:
+            self._add_reading(action)
+        made = _made(action)
+        self.is_coding = self.is_coding or bool(
+            action.verifications
+            or any(is_source(edit.path) for edit in made)
+            or (action.line and not _SHELL_TOOLS.isdisjoint(name_words(tool)))
+        )
+        for edit in made:
+            self.files.apply(edit)
+        self.edits += made
+        self.verifications += action.verifications
+        for run in action.verifications:
+            self._settle(run)
+
+    def _read_command(self, action: Action, number: int, command: Command) -> None:
+        def lines(path: str) -> dict[int, str]:
+            written = [one.new for one in action.edits if one.path == path and one.is_whole]
+            return (
+                dict(enumerate(written[-1].splitlines(), 1)) if written else self.files.lines(path)
+            )
+
+        action.edits += [self.files.completed(one) for one in edits.by_command(command, lines)]
+        if run := verification_by(command):
+            run.step, run.result = action.step, action.result
+            status = action.succeeded if decides_status(action.commands, number) else None
+            # What follows `&&` may be what failed.
+            if not status and not all(one.reads for one in action.commands[number + 1 :]):
+                status = None
+            run.read(action.output, status)
+            action.verifications.append(run)
+
+    def _add_reading(self, action: Action) -> None:
+        if action.succeeded is not False:
+            self.files.note_reading(action.commands, action.path, action.output)
+        # A run in the background, or into a log, shows its result when that is read.
+        waiting = self.verifications[-1] if self.verifications else None
+        if waiting and waiting.passed is None and _shows_output_of(action, self.files):
+            waiting.read(action.output, None)
+            waiting.result = action.result
+            self._settle(waiting)
+
+    def _settle(self, run: Verification) -> None:
+        if run.passed is not None:
+            self._standing = {k: one for k, one in self._standing.items() if not run.covers(one)}
+        if run.passed is False:
+            self._standing[run.kind, run.scope] = run
+
+    def _clause(
+        self, said: list[Quote], patterns: Sequence[re.Pattern[str]], *, forbids: bool
+    ) -> Quote | None:
+        for each in reversed(said):
+            if all(pattern.search(each.text) for pattern in patterns):
+                clauses = (c for one in sentences(each.text) for c in _CLAUSE_END.split(one))
+                for clause in clauses:
+                    found = [pattern.search(clause) for pattern in patterns]
+                    end = found[0].end() if found[0] else 0
+                    if all(found) and bool(_FORBIDS.search(clause, 0, end)) == forbids:
+                        return quote(each.message, clause)
+        return None
+
+
+def account_of(messages: Sequence[Message]) -> Account:
+    """The whole run's. A call whose result the log lacks is taken to have been made."""
+    account, previous = Account(), ""
+    calls: dict[int, list[tuple[str, str, int | None]]] = {}
+    for step, call, result in exchanges(messages):
+        calls.setdefault(step, []).append((call.function.name, call.function.arguments, result))
+    for index, message in enumerate(messages):
+        account.add_message(index, message, previous)
+        previous = spoken(message.content) if message.role == "assistant" else previous
+        for tool, written, at in calls.get(index, ()):
+            with suppress(ValueError, RecursionError):
+                if isinstance(arguments := jsonio.loads(written), dict):
+                    answer = None if at is None else (at, messages[at])
+                    account.add(tool, account.action(index, tool, arguments, answer))
+    return account
+
+
+def _made(action: Action) -> list[Edit]:
+    """A line that fails has still written its files, if another command is what failed."""
+    others_ran = len(action.commands) > 1 and "syntax error" not in action.output[:300]
+    return action.edits if action.succeeded is not False or others_ran else []
+
+
+def _shows_output_of(action: Action, files: Files) -> bool:
+    named = [one.path(word) for one in action.commands for word in one.operands]
+    named += filter(None, [action.path])
+    return not named or any(files.is_own(path) and not is_source(path) for path in named)
+
+
+def _succeeded(result: Message, *, is_shell: bool) -> bool | None:
+    text = result.content
+    if result.is_error:
+        return False
+    if not is_shell:
+        return not _TOOL_ERROR.match(text)
+    if _STILL_RUNNING.search(text, 0, 300):
+        return None
+    status = EXIT_STATUS.search(text, 0, 160) or EXIT_STATUS.search(text, max(len(text) - 160, 0))
+    return not status or status[1] == "0"
+
+
+def _unwrapped(content: str) -> str:
+    """What the program printed, without the JSON or the tags that a harness puts around it."""
+    if content.startswith("{"):
+        with suppress(ValueError, RecursionError):
+            fields = jsonio.loads(content)
+            streams = [fields.get(key) for key in ("output", "stdout", "stderr")]
+            content = "\n".join(one for one in streams if isinstance(one, str)) or content
+    return _WRAPPING.sub("\n", content) if "<" in content or "Output: " in content else content

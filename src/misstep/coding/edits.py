@@ -1,0 +1,290 @@
+"""Changes to files, read from edit tools, patches, `sed`, redirects and small scripts."""
+
+import ast
+import posixpath
+import re
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from difflib import unified_diff
+from itertools import pairwise
+from typing import Any, Literal
+
+from misstep.coding.shell import Command
+from misstep.core.words import name_words, word_set
+
+Kind = Literal["created", "changed", "deleted", "restored"]
+Lines = Callable[[str], dict[int, str]]
+"""For a path, the lines that the run has seen of it, by their number."""
+
+_PATH_KEYS = word_set("path file filename filepath")
+_OLD_KEYS = word_set("old search find original")
+_NEW_KEYS = word_set("new replace replacement")
+_WHOLE_KEYS = word_set("content contents text code")
+_INTERPRETER = re.compile(r"python[\d.]*")
+
+_PATCH_FILE = re.compile(
+    r"^\*\*\* (?P<action>Add|Update|Delete) File: (?P<named>.+)"
+    r"|^--- (?:a/)?(?P<old>\S+).*\n\+\+\+ (?:b/)?(?P<new>\S+).*",
+    re.MULTILINE,
+)
+_PATCH_KINDS: dict[str, Kind] = {"Add": "created", "Update": "changed", "Delete": "deleted"}
+
+_ADDRESS = r"\d+|\$|/(?:\\.|[^/\\])*/"
+_SED = re.compile(
+    rf"[\s;{{}}]*(?:(?P<first>{_ADDRESS})(?:,(?P<last>\+?(?:{_ADDRESS})))?)?[\s{{]*"
+    r"(?:s(?P<mark>[^\w\s])(?P<old>(?:\\.|(?!(?P=mark))[^\\])*)(?P=mark)"
+    r"(?P<new>(?:\\.|(?!(?P=mark))[^\\])*)(?P=mark)\w*"
+    r"|(?P<verb>[aic])\\?\n?(?P<text>.*)|(?P<deletes>d)|[nN])",
+    re.DOTALL,
+)
+_SED_SYNTAX = re.compile(r"\\(.)|\.\*|^\^|\$$", re.DOTALL)
+_WRITES_A_FILE = re.compile(r"""open\([^\n]{0,200}["'][wa]b?\+?["']|\.write_text\(""")
+_FILE_NAME = re.compile(r"[\w./-]+\.[a-z]{1,5}")
+
+
+@dataclass(slots=True)
+class Edit:
+    path: str
+    kind: Kind
+    """A file that git, or a copy, puts back is `restored`."""
+    old: str = ""
+    """The text that gave way, with its context, as far as the log shows it."""
+    new: str = ""
+    is_whole: bool = False
+    """`new` is all of the file."""
+    step: int = 0
+
+    @property
+    def removed(self) -> list[str]:
+        return _only_in(self.old, self.new)
+
+    @property
+    def added(self) -> list[str]:
+        return _only_in(self.new, self.old)
+
+    @property
+    def diff(self) -> str:
+        """Unified, without line numbers, which the log seldom has. Empty if it shows no text."""
+        lines = list(unified_diff(self.old.splitlines(), self.new.splitlines(), lineterm=""))
+        return "\n".join("@@" if line.startswith("@@") else line for line in lines[3:])
+
+
+def _only_in(text: str, other: str) -> list[str]:
+    others = {line.strip() for line in other.splitlines()}
+    return [line for raw in text.splitlines() if (line := raw.strip()) and line not in others]
+
+
+def path_in(arguments: Mapping[str, Any]) -> str | None:
+    path = _value(arguments, _PATH_KEYS, last_word=True)
+    return posixpath.normpath(path.replace("\\", "/")) if path else None
+
+
+def by_tool(name: str, arguments: Mapping[str, Any]) -> list[Edit]:
+    """Tools differ in name, but all call their arguments much the same."""
+    if not (path := path_in(arguments)):
+        patches = (arguments.get(key) for key in ("input", "patch", "diff"))
+        return [edit for text in patches if isinstance(text, str) for edit in by_patch(text)]
+    listed = arguments.get("edits")
+    given = listed if isinstance(listed, list) else [arguments]
+    parts = [one for one in given if isinstance(one, Mapping)]
+    changes = [(_value(one, _OLD_KEYS), _value(one, _NEW_KEYS)) for one in parts]
+    if edits := [Edit(path, "changed", old or "", new) for old, new in changes if new is not None]:
+        return edits
+    if (whole := _value(arguments, _WHOLE_KEYS, last_word=True)) is not None:
+        return [Edit(path, "created", new=whole, is_whole=True)]
+    deletes = not {"delete", "remove", "rm"}.isdisjoint(name_words(name))
+    return [Edit(path, "deleted")] if deletes else []
+
+
+def _value(
+    arguments: Mapping[str, Any], keys: frozenset[str], last_word: bool = False
+) -> str | None:
+    for key, value in arguments.items():
+        if isinstance(value, str) and (words := name_words(key)) and words[-last_word] in keys:
+            return value
+    return None
+
+
+def by_patch(text: str) -> Iterator[Edit]:
+    """A unified diff, or the form that Codex's `apply_patch` takes."""
+    headers = list(_PATCH_FILE.finditer(text))
+    for header, following in zip(headers, [*headers[1:], None], strict=False):
+        body = text[header.end() : following.start() if following else None].splitlines()
+        old, new = (
+            "\n".join(line[1:] for line in body if line.startswith((sign, " "))) for sign in "-+"
+        )
+        if header["action"]:
+            path, kind = header["named"].strip(), _PATCH_KINDS[header["action"]]
+        elif header["new"] == "/dev/null":
+            path, kind = header["old"], "deleted"
+        else:
+            path, kind = header["new"], "created" if header["old"] == "/dev/null" else "changed"
+        yield Edit(posixpath.normpath(path), kind, old, new, is_whole=kind == "created")
+
+
+def by_command(command: Command, lines: Lines) -> Iterator[Edit]:
+    program, operands = command.program, command.operands
+    outputs = dict(command.outputs)
+    if program == "tee":
+        outputs |= {command.path(word): command.has("-a") for word in operands}
+    for path, appends in outputs.items():
+        text = command.printed
+        is_whole = text is not None and not appends
+        yield Edit(path, "changed" if appends else "created", new=text or "", is_whole=is_whole)
+    if program in ("sed", "perl") and not command.reads and command.has("-i", "-pi", *_IN_PLACE):
+        yield from _by_sed(command, lines)
+    elif program in ("patch", "apply_patch") or command.verb == "git apply":
+        yield from _by_applying(command, lines)
+    elif program in ("rm", "unlink") or command.verb == "git rm":
+        yield from (Edit(command.path(word), "deleted") for word in operands[program == "git" :])
+    elif program in ("mv", "cp") or command.verb == "git mv":
+        yield from _by_copying(command, operands[program == "git" :])
+    elif program in ("touch", "mkdir"):
+        yield from (Edit(command.path(word), "created") for word in operands)
+    elif _INTERPRETER.fullmatch(program):
+        given = operands[0] if command.has("-c") and operands else command.stdin
+        script = given or _text_of(command, operands[:1], lines)
+        yield from _by_script(script, command)
+    else:
+        yield from (Edit(path, "restored") for path in restored_by(command))
+
+
+_IN_PLACE = ("--in-place", "-i.bak", "-i.orig", "-0pi")
+
+
+def restored_by(command: Command) -> list[str]:
+    """The paths whose uncommitted changes git throws away. `.` stands for all."""
+    if command.verb == "git reset" and command.has("--hard"):
+        return ["."]
+    paths = command.operands[1:]
+    if command.verb == "git checkout" and "--" in command.args:
+        paths = command.args[command.args.index("--") + 1 :]
+    elif command.verb == "git checkout" and not command.has("-b", "-B"):
+        paths = [word for word in paths if word == "." or _FILE_NAME.fullmatch(word)]
+    elif command.verb != "git restore" or (command.has("--staged") and not command.has("-W")):
+        return []
+    return [word if word == "." else command.path(word) for word in paths]
+
+
+def _text_of(command: Command, names: list[str], lines: Lines) -> str:
+    return "\n".join(line for name in names for line in lines(command.path(name)).values())
+
+
+def _by_applying(command: Command, lines: Lines) -> Iterator[Edit]:
+    if command.has("--check", "--dry-run", "--stat"):
+        return
+    text = command.stdin or _text_of(command, command.operands, lines) or " ".join(command.args)
+    for edit in by_patch(text):
+        edit.path = command.path(edit.path)
+        if command.has("-R", "--reverse"):
+            edit = Edit(edit.path, "changed", edit.new, edit.old)
+        yield edit
+
+
+def _by_copying(command: Command, operands: list[str]) -> Iterator[Edit]:
+    *sources, target = operands or [""]
+    for source in sources:
+        into_folder = len(sources) > 1 or target.endswith(("/", "."))
+        path = posixpath.join(target, posixpath.basename(source)) if into_folder else target
+        is_backup = source.startswith(f"{target}.")
+        yield Edit(command.path(path), "restored" if is_backup else "created")
+        if command.program != "cp":
+            yield Edit(command.path(source), "deleted", new=command.path(path))
+
+
+def _by_sed(command: Command, lines: Lines) -> Iterator[Edit]:
+    args = command.args
+    scripts = [word for option, word in pairwise(args) if option == "-e"]
+    operands = [word for word in command.operands if word and word not in scripts]
+    script = "\n".join(scripts) if scripts else operands.pop(0) if operands else ""
+    for path in map(command.path, operands):
+        known, changes, at = lines(path), [], 0
+        while found := _SED.match(script, at):
+            changes.append(_sed_change(found, known))
+            at = found.end()
+        old, new = (
+            "\n".join(filter(None, side)) for side in zip(*changes or [("", "")], strict=True)
+        )
+        yield Edit(path, "changed", old, new)
+
+
+def _sed_change(found: re.Match[str], known: dict[int, str]) -> tuple[str, str]:
+    """What goes and what comes. Patterns are taken as plain text, and never run."""
+    chosen = _addressed(found["first"], found["last"], known)
+    if found["mark"]:
+        old, new = _plain(found["old"]), _unescaped(found["new"])
+        matching = [line for line in chosen if old.strip() in line] if found["first"] or old else []
+        if not matching or ".*" in found["old"] or "\\1" in found["new"]:
+            before = "\n".join(matching) or old or _plain((found["first"] or "")[1:-1])
+            return before, new.replace("&", before) if "&&" not in new and "\\&" not in found[
+                "new"
+            ] else new
+        new = re.sub(r"(?<![&\\])&(?!&)", lambda _: old, found["new"])
+        after = [line.replace(old, _unescaped(new), 1 if not old else -1) for line in matching]
+        return "\n".join(matching), "\n".join(after)
+    is_pattern = (found["first"] or "").startswith("/")
+    old = "\n".join(chosen) or (_plain(found["first"][1:-1]) if is_pattern else "")
+    if found["deletes"]:
+        return old, ""
+    return old if found["verb"] == "c" else "", _unescaped(found["text"] or "")
+
+
+def _addressed(first: str | None, last: str | None, known: dict[int, str]) -> list[str]:
+    def numbers(address: str, after: int = 0) -> list[int]:
+        if address.lstrip("+").isdigit():
+            return [int(address[:9]) + (after if address[0] == "+" else 0)]
+        text = _plain(address[1:-1])
+        starts = address.startswith("/^")
+        later = ((n, line) for n, line in known.items() if n > after)
+        return [n for n, line in later if (line.startswith(text) if starts else text in line)]
+
+    if not first:
+        return list(known.values())
+    starts = numbers(first)
+    if not last or not starts:
+        return [known[n] for n in starts if n in known]
+    end = min(numbers(last, starts[0]), default=starts[0])
+    return [line for n, line in known.items() if starts[0] <= n <= end]
+
+
+def _plain(pattern: str) -> str:
+    return _SED_SYNTAX.sub(r"\1", pattern)
+
+
+def _unescaped(text: str) -> str:
+    return re.sub(r"\\(.)", lambda m: {"n": "\n", "t": "\t"}.get(m[1], m[1]), text, flags=re.DOTALL)
+
+
+def _by_script(script: str, command: Command) -> Iterator[Edit]:
+    """Agents often edit with a few lines of Python, which read a file and write it back."""
+    if not _WRITES_A_FILE.search(script) or "read" not in script:
+        return
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            nodes = list(ast.walk(ast.parse(script)))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return
+    names = {
+        target.id: node.value
+        for node in nodes
+        if isinstance(node, ast.Assign)
+        for target in node.targets
+        if isinstance(target, ast.Name)
+    }
+
+    def text(node: ast.AST) -> str:
+        value = names.get(node.id) if isinstance(node, ast.Name) else node
+        return value.value if isinstance(value, ast.Constant) and type(value.value) is str else ""
+
+    paths = {path for node in nodes if _FILE_NAME.fullmatch(path := text(node)[:300])}
+    swaps = [
+        node.args[:2]
+        for node in nodes
+        if isinstance(node, ast.Call) and getattr(node.func, "attr", "") in ("replace", "sub")
+        if len(node.args) > 1
+    ]
+    old, new = ("\n".join(text(swap[side]) for swap in swaps) for side in (0, 1))
+    # With several files, which one is written cannot be told without running it.
+    if len(paths) == 1:
+        yield Edit(command.path(paths.pop()), "changed", old, new)
