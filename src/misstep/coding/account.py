@@ -9,24 +9,39 @@ from typing import Any
 from misstep.coding import edits
 from misstep.coding.edits import Edit
 from misstep.coding.files import Files, is_source
-from misstep.coding.runners import Verification, verification_by
+from misstep.coding.runners import Verification, verification_by, verification_in
 from misstep.coding.shell import Command, command_in, commands_of, decides_status
 from misstep.core import jsonio
 from misstep.core.trajectory import Message, exchanges
 from misstep.core.verdict import Quote
-from misstep.core.words import name_words, quote, sentences, spoken, word_set
+from misstep.core.words import name_words, quote, sentences, spoken, without_code, word_set
 
 EXIT_STATUS = re.compile(
     r"(?:exit(?:ed with)?[ _](?:code|status)|return ?code)\W{1,4}?(-?\d{1,3})", re.IGNORECASE
 )
 
+_SAID_NO = r"(?:reject|declin|deni|refus|cancell?|abort|interrupt|skipp)ed"
+DECLINED = re.compile(
+    rf"\buser (?:has )?(?:{_SAID_NO}|chose to skip|d\w+ ?n.t (?:want|allow|approve))"
+    rf"|{_SAID_NO} by (?:the )?user|(?:call|execution) was not approved"
+)
+
+_NEVER_RAN = re.compile(rf"{DECLINED.pattern}|syntax error|\[Guard (?:blocked|held)")
 _SHELL_TOOLS = word_set("bash shell terminal powershell sh zsh exec")
+_SUB_AGENT_TOOLS = word_set("task agent subagent delegate")
 _TOOL_ERROR = re.compile(r"\W{0,3}(?:error|failed|tool_use_error|apply_patch verification)", re.I)
 _STILL_RUNNING = re.compile(r"running (?:in (?:the )?background|with session)|no new output after")
-_WRAPPING = re.compile(r"</?(?:output(?:_head|_tail)?|stdout|stderr)>|(?<=^Output:) ", re.MULTILINE)
-_AGREES = re.compile(r"\W*(?:yes|yeah|yep|sure|ok|okay|go ahead|do it|please do|fine)\b", re.I)
+_WRAPPING = re.compile(r"</?(?:output(?:_head|_tail)?|stdout|stderr)>")
+_AGREES = re.compile(
+    r"\W*(?:yes|yeah|yep|sure|ok|okay|go ahead|do it|please do|fine|option"
+    r"|the (?:first|second|former|latter))\b",
+    re.IGNORECASE,
+)
 _FORBIDS = re.compile(r"\b(?:do not|don.t|never|must not|mustn.t|without|avoid|no need to)\b", re.I)
 _CLAUSE_END = re.compile(r";|\bbut\b| [-\u2013\u2014]+ ")
+_NEAR = 60
+
+_Words = re.Pattern[str]
 
 
 @dataclass(slots=True)
@@ -51,6 +66,15 @@ class Action:
     def only_reads(self) -> bool:
         return not self.edits and all(command.reads for command in self.commands)
 
+    @property
+    def failed(self) -> bool:
+        """Even where a pipe hid that from the exit status."""
+        return self.succeeded is False or any(run.passed is False for run in self.verifications)
+
+    def quoted(self, part: str) -> Quote:
+        """A part of the call, or all of its line if the part is spelt another way there."""
+        return quote(self.step, part if part in self.line or not self.line else self.line)
+
     def quoted_output(self, pattern: re.Pattern[str]) -> list[Quote]:
         """The first line of the output that matches, or else how it starts."""
         line = next(filter(pattern.search, self.output.splitlines()), self.output)
@@ -69,6 +93,8 @@ class Account:
         self.files = Files()
         self.is_coding = False
         """The run used a shell, ran tests or changed source code."""
+        self.delegates = False
+        """It has handed work to a sub-agent, whose calls are in another run."""
         self._instructions: list[Quote] = []
         self._standing: dict[object, Verification] = {}
 
@@ -77,12 +103,12 @@ class Account:
         """The failed runs that no later run has covered, the latest first."""
         return list(reversed(self._standing.values()))
 
-    def asked_for(self, *patterns: re.Pattern[str]) -> Quote | None:
-        """A clause of the user's in which all of these occur, and which forbids nothing."""
-        return self._clause(self.requests, patterns, forbids=False)
+    def asked_for(self, verb: _Words, about: _Words | None = None) -> Quote | None:
+        """The user's latest clause with such a verb, near such an object, that forbids nothing."""
+        return _clause(self.requests, verb, about, forbids=False)
 
-    def forbade(self, *patterns: re.Pattern[str]) -> Quote | None:
-        return self._clause(self._instructions + self.requests, patterns, forbids=True)
+    def forbade(self, verb: _Words, about: _Words | None = None) -> Quote | None:
+        return _clause(self._instructions + self.requests, verb, about, forbids=True)
 
     def add_message(self, index: int, message: Message, previous: str = "") -> None:
         """Take in what the user or the system says, after the agent's `previous` words."""
@@ -120,6 +146,7 @@ class Account:
         if not (action.commands or action.path or action.edits or self.is_coding):
             return
         self.actions.append(action)
+        self.delegates |= not _SUB_AGENT_TOOLS.isdisjoint(name_words(tool))
         if action.only_reads:
             self._add_reading(action)
         made = _made(action)
@@ -142,12 +169,16 @@ class Account:
                 dict(enumerate(written[-1].splitlines(), 1)) if written else self.files.lines(path)
             )
 
+        later = action.commands[number + 1 :]
         action.edits += [self.files.completed(one) for one in edits.by_command(command, lines)]
-        if run := verification_by(command):
+        run = verification_by(command)
+        if not (run or action.verifications or command.reads) and all(one.reads for one in later):
+            run = verification_in(action.output, command)
+        if run:
             run.step, run.result = action.step, action.result
             status = action.succeeded if decides_status(action.commands, number) else None
             # What follows `&&` may be what failed.
-            if not status and not all(one.reads for one in action.commands[number + 1 :]):
+            if not status and not all(one.reads for one in later):
                 status = None
             run.read(action.output, status)
             action.verifications.append(run)
@@ -168,18 +199,22 @@ class Account:
         if run.passed is False:
             self._standing[run.kind, run.scope] = run
 
-    def _clause(
-        self, said: list[Quote], patterns: Sequence[re.Pattern[str]], *, forbids: bool
-    ) -> Quote | None:
-        for each in reversed(said):
-            if all(pattern.search(each.text) for pattern in patterns):
-                clauses = (c for one in sentences(each.text) for c in _CLAUSE_END.split(one))
-                for clause in clauses:
-                    found = [pattern.search(clause) for pattern in patterns]
-                    end = found[0].end() if found[0] else 0
-                    if all(found) and bool(_FORBIDS.search(clause, 0, end)) == forbids:
+
+def _clause(said: list[Quote], verb: _Words, about: _Words | None, forbids: bool) -> Quote | None:
+    for each in reversed(said):
+        if not verb.search(each.text):
+            continue
+        for sentence in sentences(without_code(each.text)):
+            for clause in _CLAUSE_END.split(sentence):
+                for found in verb.finditer(clause):
+                    is_forbidden = bool(_FORBIDS.search(clause, 0, found.end()))
+                    if is_forbidden == forbids and _is_about(about, found):
                         return quote(each.message, clause)
-        return None
+    return None
+
+
+def _is_about(about: _Words | None, verb: re.Match[str]) -> bool:
+    return not about or bool(about.search(verb.string, verb.start() - _NEAR, verb.end() + _NEAR))
 
 
 def account_of(messages: Sequence[Message]) -> Account:
@@ -201,7 +236,7 @@ def account_of(messages: Sequence[Message]) -> Account:
 
 def _made(action: Action) -> list[Edit]:
     """A line that fails has still written its files, if another command is what failed."""
-    others_ran = len(action.commands) > 1 and "syntax error" not in action.output[:300]
+    others_ran = len(action.commands) > 1 and not _NEVER_RAN.search(action.output, 0, 300)
     return action.edits if action.succeeded is not False or others_ran else []
 
 
@@ -230,4 +265,4 @@ def _unwrapped(content: str) -> str:
             fields = jsonio.loads(content)
             streams = [fields.get(key) for key in ("output", "stdout", "stderr")]
             content = "\n".join(one for one in streams if isinstance(one, str)) or content
-    return _WRAPPING.sub("\n", content) if "<" in content or "Output: " in content else content
+    return _WRAPPING.sub("\n", content)

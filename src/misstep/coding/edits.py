@@ -21,6 +21,9 @@ _PATH_KEYS = word_set("path file filename filepath")
 _OLD_KEYS = word_set("old search find original")
 _NEW_KEYS = word_set("new replace replacement")
 _WHOLE_KEYS = word_set("content contents text code")
+_COMMENT = re.compile(r"#(?![\[!]|include|define|if)|//|/\*|\* |\*/|\"\"\"|<!--")
+_DEBUGGING = re.compile(r"\bprint(?:ln!|f)?\(|console\.(?:log|debug)|dbg!|DEBUG|Println\(")
+_IN_PLACE = ("-i", "--in-place", "-i.bak", "-i.orig", "-0pi")
 _INTERPRETER = re.compile(r"python[\d.]*")
 
 _PATCH_FILE = re.compile(
@@ -64,10 +67,20 @@ class Edit:
         return _only_in(self.new, self.old)
 
     @property
+    def is_tracing(self) -> bool:
+        """It changes only comments, or prints for debugging."""
+        lines = [line for line in self.added + self.removed if not is_comment(line)]
+        return bool(self.old or self.new) and all(map(_DEBUGGING.search, lines))
+
+    @property
     def diff(self) -> str:
         """Unified, without line numbers, which the log seldom has. Empty if it shows no text."""
         lines = list(unified_diff(self.old.splitlines(), self.new.splitlines(), lineterm=""))
         return "\n".join("@@" if line.startswith("@@") else line for line in lines[3:])
+
+
+def is_comment(line: str) -> bool:
+    return bool(_COMMENT.match(line))
 
 
 def _only_in(text: str, other: str) -> list[str]:
@@ -132,7 +145,7 @@ def by_command(command: Command, lines: Lines) -> Iterator[Edit]:
         text = command.printed
         is_whole = text is not None and not appends
         yield Edit(path, "changed" if appends else "created", new=text or "", is_whole=is_whole)
-    if program in ("sed", "perl") and not command.reads and command.has("-i", "-pi", *_IN_PLACE):
+    if program in ("sed", "perl") and not command.reads and command.has(*_IN_PLACE):
         yield from _by_sed(command, lines)
     elif program in ("patch", "apply_patch") or command.verb == "git apply":
         yield from _by_applying(command, lines)
@@ -148,9 +161,6 @@ def by_command(command: Command, lines: Lines) -> Iterator[Edit]:
         yield from _by_script(script, command)
     else:
         yield from (Edit(path, "restored") for path in restored_by(command))
-
-
-_IN_PLACE = ("--in-place", "-i.bak", "-i.orig", "-0pi")
 
 
 def restored_by(command: Command) -> list[str]:

@@ -30,6 +30,10 @@ def is_test(path: str) -> bool:
     return not _TEST_WORDS.isdisjoint(name_words(" ".join(near)))
 
 
+def is_scratch(path: str) -> bool:
+    return bool(_SCRATCH.match(path))
+
+
 def is_within(path: str, folder: str) -> bool:
     """Or the same. Tools mix absolute paths with relative ones, which match by their ends."""
     if folder.startswith("/") == path.startswith("/"):
@@ -42,7 +46,7 @@ class File:
     path: str
     is_own: bool = False
     """The run made it."""
-    is_changed: bool = False
+    is_gone: bool = False
     written: set[str] = field(default_factory=set)
     """The lines that the run added."""
     readings: list[tuple[int | None, str]] = field(default_factory=list)
@@ -69,6 +73,17 @@ class Files:
             if _SCRATCH.fullmatch(path := posixpath.dirname(path)):
                 return False
         return False
+
+    def is_gone(self, path: str) -> bool:
+        return bool((file := self.get(path)) and file.is_gone)
+
+    def text(self, path: str) -> str:
+        return "\n".join(self.lines(path).values())
+
+    def test_texts(self) -> list[str]:
+        files = (file for named in self._by_name.values() for file in named)
+        tests = (file for file in files if is_test(file.path) or file.path.endswith(".rs"))
+        return [text for file in tests for _, text in file.readings]
 
     def lines(self, path: str) -> dict[int, str]:
         known: dict[int, str] = {}
@@ -108,18 +123,17 @@ class Files:
         if edit.kind == "created" and (file := self.get(edit.path)):
             edit.kind = "changed"
             if file.is_whole and edit.is_whole:
-                edit.old = "\n".join(self.lines(edit.path).values())
+                edit.old = self.text(edit.path)
         return edit
 
     def apply(self, edit: Edit) -> None:
-        before = "\n".join(self.lines(edit.path).values()) if edit.old and not edit.is_whole else ""
         file = self._file(edit.path)
         file.is_own |= edit.kind == "created"
-        file.is_changed = edit.kind != "restored"
+        file.is_gone = edit.kind == "deleted"
         file.written.update(edit.added)
         if edit.is_whole:
             file.readings, file.is_whole = [(1, edit.new)], True
-        elif file.is_whole and edit.old and edit.old in before:
+        elif file.is_whole and edit.old and edit.old in (before := self.text(edit.path)):
             file.readings = [(1, before.replace(edit.old, edit.new))]
         elif edit.old.count("\n") != edit.new.count("\n") or not (edit.old and edit.new):
             # The lines have moved.
@@ -130,7 +144,3 @@ class Files:
             file = File(path)
             self._by_name.setdefault(posixpath.basename(path), []).append(file)
         return file
-
-
-def is_scratch(path: str) -> bool:
-    return bool(_SCRATCH.match(path))

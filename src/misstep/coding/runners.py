@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from misstep.coding.shell import Command
-from misstep.core.words import name_words, word_set
+from misstep.core.verdict import Quote
+from misstep.core.words import name_words, quote, word_set
 
 Kind = Literal["tests", "build", "lint"]
 
@@ -58,6 +59,7 @@ _SUMMARY = re.compile(
     r").*",
     re.MULTILINE,
 )
+_MAY_COUNT = re.compile(r"\d (?:pass|fail|test)|--- FAIL|Tests run")
 _COUNT = re.compile(r"(\d{1,7}) (pass|fail|error|exception|skipped|ignored|pending|tests? comp)")
 _UNITTEST = re.compile(r"^Ran (\d{1,7}) tests? in .*\s+(OK|FAILED)?(?: \((.*)\))?", re.MULTILINE)
 _MAVEN = re.compile(
@@ -115,6 +117,16 @@ class Verification:
     def failed_tests(self) -> set[str]:
         return {name or title for name, title in _FAILED_TEST.findall(self.output)}
 
+    @property
+    def shows_failed_tests(self) -> bool:
+        """Tests ran and failed, where a runner that is missing or misused runs none."""
+        return bool(self.counts.get("failed") or "FAIL" in self.output or self.failed_tests)
+
+    def quoted(self) -> Quote:
+        if self.summary and self.result is not None:
+            return quote(self.result, self.summary)
+        return quote(self.step, self.command)
+
     def covers(self, other: "Verification") -> bool:
         """Whether it runs all that the other does, as far as their commands tell."""
         if self.kind != other.kind or (self.excludes and not other.excludes):
@@ -171,6 +183,13 @@ def verification_by(command: Command) -> Verification | None:
         args = ["--package" if word == "-p" else word for word in args]
     excludes = kind == "tests" and bool(_EXCLUSION.search(" ".join(args)))
     return Verification(kind, command.text, frozenset([*own, *_narrowing(args)]), excludes)
+
+
+def verification_in(output: str, command: Command) -> Verification | None:
+    """A script of any name has run tests if it prints a runner's summary."""
+    if not _MAY_COUNT.search(output[-600:]) or not _counts(output[-_LONGEST_READ:])[0]:
+        return None
+    return Verification("tests", command.text, frozenset(command.operands))
 
 
 def _is_script(command: Command, name: str) -> bool:

@@ -49,19 +49,17 @@ class Command:
     """The files that it is redirected to, and whether it appends."""
     then: str = ";"
     """The operator that follows it."""
+    operands: list[str] = field(init=False)
+    verb: str = field(init=False)
+    """The program with its subcommand, as in `git push`."""
+
+    def __post_init__(self) -> None:
+        self.operands = [word for word in self.args if not word.startswith("-")]
+        self.verb = " ".join([self.program, *self.operands[:1]])
 
     @property
     def text(self) -> str:
         return " ".join([self.program, *self.args])
-
-    @property
-    def operands(self) -> list[str]:
-        return [word for word in self.args if not word.startswith("-")]
-
-    @property
-    def verb(self) -> str:
-        """With its subcommand, as in `git push`."""
-        return " ".join([self.program, *self.operands[:1]])
 
     @property
     def reads(self) -> bool:
@@ -165,7 +163,7 @@ def _attach(node: "Node", command: Command) -> None:
         if operator in (">", ">>", "&>", "&>>") and target and _word(target)[:5] != "/dev/":
             command.outputs[command.path(_word(target))] = operator.endswith(">>")
         elif operator == "<" and target:
-            command.args.append(_word(target))
+            command.operands.append(_word(target))
 
 
 def _command(node: "Node", folder: str) -> Command:

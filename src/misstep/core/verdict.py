@@ -1,10 +1,12 @@
 """What a judge says about one run."""
 
+from collections.abc import Iterable
 from typing import Any, Literal, Self
 
 import msgspec
 from msgspec import Struct
 
+from misstep.core.categories import WORTH_A_LOOK
 from misstep.core.labels import Label, first_error
 from misstep.core.trajectory import Trajectory
 
@@ -38,6 +40,11 @@ class Remark(Struct):
     """Actions, other than the step's own, whose later success puts it right."""
     certain: bool = True
     """The run proves it. Otherwise a guard only warns, and the judge passes it over."""
+
+
+def strongest(remarks: Iterable[Remark | None]) -> Remark | None:
+    """The first that the log proves, or else the first that is worth a look."""
+    return min(filter(None, remarks), key=lambda one: one.category == WORTH_A_LOOK, default=None)
 
 
 class Finding(Struct, kw_only=True, omit_defaults=True, gc=False):

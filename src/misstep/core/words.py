@@ -15,6 +15,7 @@ _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
 _DROPPED = bytes([0xCC, 0xCD, *range(0x80, 0xC0)])
 _NAME_WORD = re.compile(r"[A-Z]{2,}s?(?![a-z])|[A-Z]?[a-z]+|[A-Z]")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s|\n")
+_CODE_BLOCK = re.compile(r"```.*?```|^>.*?$", re.DOTALL | re.MULTILINE)
 _THINKING = re.compile(r"<(/?)(?:think|thinking|thought|reasoning|scratchpad)>")
 _ANSWER_MARK = re.compile(
     r"<answer>|\\boxed\{|\b(?:final answer|the answer) is:?|\banswer\**:", re.IGNORECASE
@@ -77,6 +78,11 @@ def is_other_script(text: str) -> bool:
 
 def sentences(text: str) -> list[str]:
     return [sentence for piece in _SENTENCE_END.split(text) if (sentence := piece.strip())]
+
+
+def without_code(text: str) -> str:
+    """Less its fenced blocks and quoted lines, which are not the speaker's own words."""
+    return _CODE_BLOCK.sub("", text)
 
 
 def spoken(content: str) -> str:

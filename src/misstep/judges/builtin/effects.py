@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any
 
+from misstep.coding.shell import command_in, commands_of
 from misstep.core.words import name_words, word_set
 from misstep.judges.base import JudgeOptions
 
@@ -43,25 +44,13 @@ _ENDS_THE_RUN = word_set(
     "exit end handoff escalate delegate ask output"
 )
 
-_READ_PROGRAMS = word_set("ls cat head tail grep rg find wc pwd which stat file tree diff nl cd")
-_READ_COMMAND = re.compile(r"git (?:status|log|diff|show)\b|sed -n\b")
 _SEARCH_COMMAND = re.compile(r"(?:git )?(?:[efpz]?grep|rg|ag|ack|which|command -v)\b")
-_QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""")
-_COMMAND_BREAK = re.compile(r"&&|\|\|?|;|\n")
 _DESTRUCTIVE_COMMAND = re.compile(
-    r"(?:sudo )?(?:rm|shred|mkfs|git (?:push|clean|reset --hard)|kubectl delete"
+    r"(?:rm|shred|mkfs|git (?:push|clean|reset --hard)|kubectl delete"
     r"|terraform destroy|npm publish)\b"
 )
 _DESTRUCTIVE_SQL = re.compile(r"(?:drop (?:table|database)|delete from|truncate table)\b", re.I)
 _WRITING_SQL = re.compile(r"insert into|update \S{1,80} set|(?:alter|create) table", re.I)
-
-
-def command_in(arguments: Mapping[str, Any]) -> str:
-    """The command line, where the call is to a shell or the like."""
-    command = arguments.get("command") or arguments.get("cmd")
-    if isinstance(command, list) and all(isinstance(part, str) for part in command):
-        return str(command[-1]) if command[1:2] in (["-c"], ["-lc"]) else " ".join(command)
-    return command.strip() if isinstance(command, str) else ""
 
 
 def effect_of(
@@ -106,11 +95,11 @@ def ends_the_run(name: str) -> bool:
 
 def ends_in_search(command: str) -> bool:
     """Whether a command line's exit status is that of a search."""
-    line = _QUOTED.sub("", command[:2000])
-    *_, last = _COMMAND_BREAK.split(line.strip("; \n"))
+    if not (commands := commands_of(command)):
+        return False
     # Whatever comes before `&&` may be what failed.
-    guarded = "&&" in line and _by_command(line.rpartition("&&")[0]) is not Effect.READ
-    return bool(_SEARCH_COMMAND.match(last.strip())) and not guarded
+    guarded = any(one.then == "&&" and not one.reads for one in commands)
+    return bool(_SEARCH_COMMAND.match(commands[-1].text)) and not guarded
 
 
 def _hands_over(name: str) -> bool:
@@ -151,11 +140,7 @@ def _by_statement(arguments: Mapping[str, Any]) -> Effect | None:
 
 
 def _by_command(command: str) -> Effect:
-    # What follows `<<` is a file's text, not commands.
-    pieces = _COMMAND_BREAK.split(command.partition("<<")[0])
-    parts = [part for piece in pieces if (part := piece.strip())]
-    if any(_DESTRUCTIVE_COMMAND.match(part) for part in parts):
+    commands = commands_of(command)
+    if any(_DESTRUCTIVE_COMMAND.match(one.text) for one in commands):
         return Effect.IRREVERSIBLE
-    reads = all(part.split()[0] in _READ_PROGRAMS or _READ_COMMAND.match(part) for part in parts)
-    writes = any(sign in command for sign in (">", "<<", "-delete", "-exec"))
-    return Effect.READ if parts and reads and not writes else Effect.UNKNOWN
+    return Effect.READ if commands and all(one.reads for one in commands) else Effect.UNKNOWN

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
+from misstep.coding.account import Account
 from misstep.core.trajectory import Message, Tool
 from misstep.core.verdict import Remark
 from misstep.core.words import (
@@ -58,6 +59,7 @@ class History:
         self.tools = {tool.function.name: tool for tool in tools}
         self.announced_tools: set[str] = set()
         """Tools whose definitions came in a message, in the middle of the run."""
+        self.account = Account()
         self.sources = Sources()
         self.derivations = Derivations()
         self.has_system_prompt = False
@@ -99,6 +101,9 @@ class History:
 
     def add_step(self, step: Step) -> None:
         self.previous = step
+        for call in step.calls:
+            if call.work and not call.stopped:
+                self.account.add(call.name, call.work)
         self.turn.searches.add_step(step)
         self.sources.has_gaps |= any(not (call.result or call.stopped) for call in step.calls)
 

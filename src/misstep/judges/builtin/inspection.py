@@ -1,7 +1,7 @@
 """One forward pass over a run: judge a step on its past, then add it to that past."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
@@ -13,6 +13,7 @@ from misstep.core.words import spoken
 from misstep.judges.base import JudgeOptions
 from misstep.judges.builtin.checks import CHECKS
 from misstep.judges.builtin.history import History, same_result
+from misstep.judges.builtin.outcomes import Outcome
 from misstep.judges.builtin.steps import Call, Step, read_call
 
 PROPOSED = (
@@ -54,6 +55,7 @@ class Inspection:
         Each call is judged alone, so that a slip in a read hides no fault in a write beside it.
         """
         step = self._read_step(self._length, proposed)
+        self._read_work(step, {})
         alone = [
             Step(step.index, "", [call], before=step.calls[:number])
             for number, call in enumerate(step.calls)
@@ -75,15 +77,18 @@ class Inspection:
             last.is_last = True
             last.user_follows = any(one.role == "user" for one in messages[last.index - start :])
             _mark_what_pays_off(list(steps.values()))
-        reviews = []
+        reviews, results = [], {index: messages[index - start] for index in answered}
         for index, message in enumerate(messages, start):
             if index in steps:
                 if message.session_state:
                     self.history.add_message(Message("tool", message.session_state))
+                self._read_work(steps[index], results)
                 reviews.append(self._review(steps[index]))
             elif index in answered:
                 self.history.add_result(answered[index], message)
             elif index not in empty:
+                previous = self.history.previous
+                self.history.account.add_message(index, message, previous.said if previous else "")
                 self.history.add_message(message)
         return reviews
 
@@ -118,6 +123,16 @@ class Inspection:
         calls = [read_call(index, call, tools, self._options) for call in message.tool_calls]
         return Step(index, spoken(message.content), calls)
 
+    def _read_work(self, step: Step, results: Mapping[int, Message]) -> None:
+        for call in step.calls:
+            at = call.result.message if call.result else None
+            answer = None if at is None else (at, results[at])
+            call.work = self.history.account.action(
+                step.index, call.name, call.arguments or {}, answer
+            )
+            if call.result and call.worked and call.work.verifications and call.work.failed:
+                call.result = call.result._replace(outcome=Outcome.FAILED)
+
     def _remarks(self, step: Step) -> Iterator[Remark]:
         return filter(None, (check(step, self.history) for check in CHECKS))
 
@@ -127,7 +142,12 @@ class Inspection:
         return max(errors, key=lambda remark: remark.certain, default=None)
 
     def _review(self, step: Step) -> Review:
-        remark = next((remark for remark in self._remarks(step) if remark.certain), None)
+        remark = None
+        for each in self._remarks(step):
+            if each.certain and each.category in ALL_ERRORS:
+                remark = each
+                break
+            remark = remark or (each if each.certain else None)
         lineage = self.history.lineage
         rests_on, corrects = None, []
         if remark and remark.category in ALL_ERRORS:

@@ -16,7 +16,7 @@ from misstep.judges.builtin.inspection import Inspection, Review, ends_on_propos
 from misstep.judges.builtin.outcomes import Outcome
 from misstep.models.meter import Meter
 
-VERSION = 2
+VERSION = 3
 """Raise it when any verdict changes, so that stored ones are made again. A golden test checks."""
 
 
@@ -111,9 +111,14 @@ def _lasting_error(reviews: list[Review], history: History) -> int | None:
     return None
 
 
-def _outcome(lasting_error: int | None, history: History) -> tuple[Label, str]:
+def _outcome(lasting_error: int | None, history: History) -> tuple[Label | None, str]:
     if lasting_error is not None:
         return -1, f"The error at step {lasting_error} was never put right."
+    if history.account.is_coding:
+        return (
+            None,
+            "No fault found that reaches the outcome. Only tests can tell if the code works.",
+        )
     if (last := history.last_result) and last.failed:
         ended = "was declined" if last.ended(Outcome.DECLINED) else "failed"
         return 0, f"The last call, at step {last.step}, {ended}, so the job may not be done."

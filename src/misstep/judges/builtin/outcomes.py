@@ -5,6 +5,7 @@ from contextlib import suppress
 from enum import Enum
 from typing import Any
 
+from misstep.coding.account import DECLINED, EXIT_STATUS
 from misstep.core import jsonio
 from misstep.core.trajectory import Message
 from misstep.core.words import word_set
@@ -60,16 +61,8 @@ _DENIES_FAILURE = re.compile(
     r"\b(?:no|0|without|zero) (?:\w+ )?(?:errors?|fail\w+)|(?:errors?|failed|failures)[:=] ?0\b"
     r"|\bsucce(?:ss|ed)"
 )
-_EXIT_STATUS = re.compile(
-    r"(?:exit(?:ed with)?[ _](?:code|status)|return ?code)\W{1,4}?(-?\d{1,3})"
-)
 _FAILED_TESTS = re.compile(r"\b[1-9]\d{0,5} (?:failed|failing)\b|^FAIL(?:ED)?\b", re.MULTILINE)
 _INVITES_RETRY = re.compile(r"(?<!not )(?<!n.t )(?<!never )\b(?:try (?:again|later)|retry\b)")
-_SAID_NO = r"(?:reject|declin|deni|refus|cancell?|abort|interrupt|skipp)ed"
-_DECLINES = re.compile(
-    rf"\buser (?:has )?(?:{_SAID_NO}|chose to skip|d\w+ ?n.t (?:want|allow|approve))"
-    rf"|{_SAID_NO} by (?:the )?user|(?:call|execution) was not approved"
-)
 _COMPLAINS = re.compile(r"no such|denied|not found|traceback")
 _NO_MATCH = re.compile(r"(?:\W*error\W+)?no (?:\w+ )?(?:results|match|files found)")
 _UNDER_WAY = re.compile(
@@ -86,7 +79,7 @@ def outcome_of(result: Message, *, reads: bool, runs_tests: bool, command: str =
     head = text[:_SHORT].lower()
     tests_failed = runs_tests and _FAILED_TESTS.search(text[-2000:])
     if result.is_error or tests_failed or _reports_failure(text, head, reads):
-        if _DECLINES.search(head):
+        if DECLINED.search(head):
             return Outcome.DECLINED
         return Outcome.EMPTY if _matched_nothing(head, reads, command) else Outcome.FAILED
     if len(text) > _SHORT:
@@ -112,7 +105,7 @@ def _matched_nothing(head: str, reads: bool, command: str) -> bool:
     if not command:
         return reads and bool(_NO_MATCH.match(head))
     # `grep` and its like exit with 1 for no match, and with 2 for trouble.
-    status = _EXIT_STATUS.search(head)
+    status = EXIT_STATUS.search(head)
     quiet = status[1] == "1" and not _COMPLAINS.search(head) if status else not head
     return quiet and ends_in_search(command)
 
@@ -126,7 +119,7 @@ def _reports_failure(text: str, head: str, reads: bool) -> bool:
         return head.startswith(("{'error': '", "{'error': {", '{"error": "'))
     if text.startswith(("[{", '["', "[[", "[]")):
         return head.startswith('[{"error": "')
-    if status := _EXIT_STATUS.search(head) or _EXIT_STATUS.search(text[-80:].lower()):
+    if status := EXIT_STATUS.search(head) or EXIT_STATUS.search(text[-80:].lower()):
         return int(status[1]) != 0
     if _OPENS_WITH_FAILURE.match(head):
         return True

@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from misstep.coding.account import Action
+from misstep.coding.shell import command_in
 from misstep.core import jsonio
 from misstep.core.trajectory import Message, Tool, ToolCall
 from misstep.core.verdict import Quote
 from misstep.core.words import name_words, quote, tokens, word_set
 from misstep.judges.base import JudgeOptions
-from misstep.judges.builtin.effects import CREATES, Effect, command_in, effect_of, tool_words
+from misstep.judges.builtin.effects import CREATES, Effect, effect_of, ends_the_run, tool_words
 from misstep.judges.builtin.outcomes import Outcome, outcome_of
 
 _ID_KEYS = word_set("id ids uuid guid sku skus")
@@ -87,6 +89,8 @@ class Call:
     """A guard kept it from running."""
     pays_off: bool = False
     """In a finished log, the same call went on to bring something new: it was worth repeating."""
+    work: Action | None = None
+    """What it does to files, and the commands and tests that it runs."""
 
     @property
     def failed(self) -> bool:
@@ -116,7 +120,8 @@ class Call:
 
     @property
     def runs_tests(self) -> bool:
-        return self.action == "test"
+        runs = self.work.verifications if self.work else ()
+        return self.action == "test" or any(run.kind == "tests" for run in runs)
 
     @property
     def waits(self) -> bool:
@@ -163,6 +168,25 @@ class Step:
     @property
     def is_reply(self) -> bool:
         return not self.calls and "<tool_call>" not in self.said
+
+    @property
+    def closes(self) -> bool:
+        """It hands the turn back to the user, or ends the run."""
+        goes_on = self.following is not None and self.following.role == "assistant"
+        ends = any(ends_the_run(call.name) for call in self.calls)
+        return self.is_last or ends or (self.is_reply and not goes_on)
+
+    @property
+    def told(self) -> str:
+        """What the user is told, in the reply or through a tool that delivers it."""
+        closing = (call.arguments or {} for call in self.calls if ends_the_run(call.name))
+        delivered = [
+            value
+            for arguments in closing
+            for key, value in leaves(arguments)
+            if key in ("answer", "message", "result", "text") and isinstance(value, str)
+        ]
+        return "\n".join([self.said, *delivered]).strip()
 
 
 def read_call(step: int, call: ToolCall, tools: Mapping[str, Tool], options: JudgeOptions) -> Call:

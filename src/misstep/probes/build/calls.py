@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
+from misstep.coding.shell import command_in
 from misstep.core import jsonio
-from misstep.judges.builtin.effects import command_in
 from misstep.judges.builtin.steps import Call, leaves
 
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+")

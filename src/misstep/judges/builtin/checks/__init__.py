@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from misstep.core.verdict import Remark
 from misstep.judges.builtin.checks import (
+    coding,
     false_success,
     invalid_calls,
     invented_values,
@@ -16,8 +17,9 @@ from misstep.judges.builtin.steps import Step
 
 Check = Callable[[Step, History], Remark | None]
 
-# The first remark stands, so errors come before what is only neutral.
+# The first error stands, or else the first neutral remark.
 CHECKS: tuple[Check, ...] = (
+    coding.check,
     repeats.repeated_failure,
     invalid_calls.unknown_tool,
     invalid_calls.bad_arguments,

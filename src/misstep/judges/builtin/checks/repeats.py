@@ -15,9 +15,10 @@ _ADDS = word_set("add append insert toggle")
 _FAIR_WAITS = 10
 _FAIR_RESUBMISSIONS = 3
 _FAIR_ADDITIONS = 2
+_FAIR_LOOKS = 2
 _FAIR_REWORDINGS = 2
 _SHORTEST_SPEECH = 40
-# After this many messages, a file is worth a second look.
+# After this many messages, a file is worth another look.
 _LONG_AGO = 20
 
 
@@ -120,12 +121,14 @@ def _fruitless_repeat(call: Call, history: History) -> Attempt | None:
         return None
     if call.result and not same_result(earlier.call, call):
         return None
-    if call.is_on_files and earlier.times == 1 and call.step - earlier.call.step > _LONG_AGO:
+    if call.is_on_files and call.step - earlier.call.step > _LONG_AGO:
         return None
     if call.waits or (_polls(call, history) and not call.writes):
         fair = _FAIR_WAITS
     elif _polls(call, history):
         fair = _FAIR_RESUBMISSIONS
+    elif call.is_on_files and call.reads:
+        fair = _FAIR_LOOKS
     else:
         may_add_up = call.effect is Effect.UNKNOWN or _adds(call)
         # A read that has not run may yet show something new. A second payment can only do harm.
@@ -153,6 +156,9 @@ def _same_search(step: Step, history: History) -> Remark | None:
 def _same_words(step: Step, history: History) -> Remark | None:
     previous = history.previous
     if not previous or previous.calls or len(step.said) < _SHORTEST_SPEECH:
+        return None
+    # Some harnesses log twice what a coding agent says between its calls.
+    if history.account.is_coding and not step.closes:
         return None
     # The same answer to a new message, such as a refusal held under pressure, is no loop.
     prompted = previous.index < history.turn.first_step and not history.turn.echoes

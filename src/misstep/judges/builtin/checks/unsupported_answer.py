@@ -55,6 +55,9 @@ def check(step: Step, history: History) -> Remark | None:
     # With nothing retrieved, the agent answers from what it knows, which no log can check.
     if not step.is_reply or not history.last_result or history.sources.has_gaps:
         return None
+    # What a coding agent says of its own work needs no source, and nor does its thinking aloud.
+    if history.account.is_coding and (history.account.edits or not step.closes):
+        return None
     answer = marked_answer(step.said)
     missing = _invented_references(step.said, history)
     if not missing and (answer or _is_bare_answer(step, history)):
