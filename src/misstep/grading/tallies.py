@@ -10,6 +10,7 @@ from misstep.core.labels import Label
 from misstep.core.trajectory import Message, Role, Trajectory
 from misstep.core.verdict import Verdict
 from misstep.masking import Masker
+from misstep.metrics.origins import worth_a_look
 from misstep.metrics.summary import Summary
 from misstep.readers import Skipped
 
@@ -18,7 +19,7 @@ NOT_REACHED = "the run stopped before this record was judged"
 
 class Tally(Protocol):
     def needs_text(self, verdict: Verdict, outline: Trajectory) -> bool:
-        """Asked of a scored run with no error. If no tally does, all are given its outline."""
+        """Asked of a scored run with no finding. If no tally does, all are given its outline."""
 
     def add(self, verdict: Verdict, run: Trajectory) -> None:
         """Called once for each run, in input order."""
@@ -102,7 +103,7 @@ class Tallies:
     def _shown(
         self, body: bytes, verdict: Verdict, tallies: list[Tally]
     ) -> tuple[Trajectory, Verdict]:
-        if verdict.status == "done" and verdict.first_error is None:
+        if verdict.status == "done" and verdict.first_error is None and not worth_a_look(verdict):
             outline = jsonio.decode(body, _Outline).as_run(self._masker)
             labels = Verdict(step_labels=verdict.step_labels, final_label=verdict.final_label)
             if not any(tally.needs_text(labels, outline) for tally in tallies):

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from misstep.core.categories import WORTH_A_LOOK
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Finding, Verdict
 
@@ -47,6 +48,12 @@ def find_origins(verdict: Verdict, run: Trajectory | None = None) -> list[Origin
         )
         for step, family in families.items()
     ]
+
+
+def worth_a_look(verdict: Verdict) -> list[int]:
+    """The steps that may be faults, though the log does not prove it."""
+    found = (step for step, finding in verdict.steps.items() if finding.category == WORTH_A_LOOK)
+    return sorted(step for step in found if verdict.step_labels.get(step) == 0)
 
 
 def _tool(run: Trajectory | None, step: int, reason: str) -> str | None:

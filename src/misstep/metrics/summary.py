@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from misstep.core.trajectory import Trajectory, run_name
 from misstep.core.verdict import Verdict
-from misstep.metrics.origins import Origin, OriginKind, find_origins
+from misstep.metrics.origins import Origin, OriginKind, find_origins, worth_a_look
 from misstep.metrics.pass_rates import PassRates, PassRateSummary
 
 POSITION_BINS = 10
@@ -55,6 +55,14 @@ class Flagged(NamedTuple):
     irreversible: bool
 
 
+class Look(NamedTuple):
+    """A run's first step that is worth a look."""
+
+    name: str
+    step: int
+    reason: str
+
+
 @dataclass
 class Summary:
     by: Sequence[str] = ()
@@ -72,6 +80,9 @@ class Summary:
     by_judge_outcome: dict[int | None, Cohort] = field(default_factory=lambda: defaultdict(Cohort))
     to_look_at: list[Flagged] = field(default_factory=list)
     """The first few runs with errors, irreversible ones first."""
+    worth_a_look: int = 0
+    """Runs with such a step, whether or not they have errors."""
+    first_looks: list[Look] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self._rates = PassRates(self.by)
@@ -112,6 +123,10 @@ class Summary:
         steps = run.steps
         self.by_log_outcome[run.final_label].add(verdict, len(steps))
         self.by_judge_outcome[verdict.final_label].add(verdict, len(steps))
+        for step in worth_a_look(verdict)[:1]:
+            self.worth_a_look += 1
+            if len(self.first_looks) < _RUNS_TO_LOOK_AT:
+                self.first_looks.append(Look(run_name(run), step, verdict.steps[step].reason))
         if origins := find_origins(verdict, run):
             self._add_errors(run_name(run), origins)
             self.first_error_bins[position_bin(origins[0].step, steps)] += 1

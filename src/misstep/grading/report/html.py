@@ -13,9 +13,10 @@ from misstep.core import jsonio
 from misstep.core.categories import CATEGORIES, category_title
 from misstep.core.trajectory import Trajectory, run_name
 from misstep.core.verdict import Finding, Verdict
+from misstep.grading.report.account import ShownAccount, shown_account
 from misstep.grading.report.wording import headline, unexplained
 from misstep.grading.tallies import GradedJob
-from misstep.metrics.origins import Origin, OriginKind, find_origins
+from misstep.metrics.origins import Origin, OriginKind, find_origins, worth_a_look
 from misstep.metrics.summary import POSITION_BINS, State, position_bin, state_of
 from misstep.pages.packing import TRANSCRIPTS, Conversation, Texts, facts_of, task_of, task_previews
 from misstep.pages.page import RUN_MODULES, RUN_STYLES, compile_templates, render_page
@@ -75,7 +76,7 @@ def _render(run: GradedJob, draft: ReportDraft) -> bytes:
         _PACKAGE,
         "report.html",
         styles=(*RUN_STYLES, "plots.css", "totals.css", "report.css"),
-        modules=(*RUN_MODULES, "search.js"),
+        modules=(*RUN_MODULES, "search.js", "account.js"),
         script="report.js",
         run=run,
         summary=summary,
@@ -143,7 +144,8 @@ class _Sample:
         if origins := find_origins(verdict, run):
             irreversible = any(origin.irreversible for origin in origins)
             return fullness < (_FOR_IRREVERSIBLE if irreversible else _FOR_ERRORS)
-        return state_of(run, verdict) != "clean" and fullness < _FOR_UNCLEAR
+        is_unclear = state_of(run, verdict) != "clean" or bool(worth_a_look(verdict))
+        return is_unclear and fullness < _FOR_UNCLEAR
 
     def takes(self, verdict: Verdict, run: Trajectory, fullness: float) -> bool:
         if not self.wants(verdict, run, fullness):
@@ -159,7 +161,7 @@ def _groups(verdict: Verdict, run: Trajectory) -> set[Hashable]:
     origins = find_origins(verdict, run)
     irreversible = any(origin.irreversible for origin in origins)
     return {
-        (state_of(run, verdict), irreversible, run.final_label),
+        (state_of(run, verdict), irreversible, run.final_label, bool(worth_a_look(verdict))),
         *(origin.kind for origin in origins),
         *(position_bin(first.step, run.steps) for first in origins[:1]),
     }
@@ -190,7 +192,9 @@ class _Row(Struct, omit_defaults=True, rename="camel"):
     parent: str | None = None
     bin: int | None = None
     note: str = ""
-    """Why the run is unscored."""
+    """Why the run is unscored, or why its first look is worth taking."""
+    looks: list[int] = []
+    """The steps that are worth a look."""
     log_outcome: int | None = None
     judge_outcome: int | None = None
     doubt: float | None = None
@@ -202,6 +206,7 @@ class _Transcript(Struct, rename="camel"):
     final_reason: str | None
     error: str | None
     facts: dict[str, str]
+    account: ShownAccount | None
 
 
 class _Payload:
@@ -221,8 +226,8 @@ class _Payload:
 
     def add(self, run: Trajectory, verdict: Verdict) -> None:
         self._rows.append(self._row(run, verdict))
-        self.transcripts.append(self._transcript(run, verdict))
-        self._rows_size += _ROW_SIZE + len(jsonio.dumps(verdict.steps))
+        self.transcripts.append(transcript := self._transcript(run, verdict))
+        self._rows_size += _ROW_SIZE + len(jsonio.dumps([verdict.steps, transcript.account]))
 
     def rows(self) -> list[_Row]:
         previews = task_previews([row.task for row in self._rows])
@@ -232,6 +237,7 @@ class _Payload:
         steps = run.steps
         origins = find_origins(verdict, run)
         origin_steps = {origin.step for origin in origins}
+        looks = worth_a_look(verdict)
         firsts: dict[Hashable, Origin] = {}
         for origin in origins:
             firsts.setdefault((origin.kind, origin.irreversible), origin)
@@ -247,7 +253,8 @@ class _Payload:
             origins=[self._row_origin(origin) for origin in firsts.values()],
             parent=run.parent_id and visible(run.parent_id),
             bin=position_bin(origins[0].step, steps) if origins else None,
-            note=one_line(verdict.error or ""),
+            note=one_line(verdict.steps[looks[0]].reason if looks else verdict.error or ""),
+            looks=looks,
             log_outcome=run.final_label,
             judge_outcome=verdict.final_label,
             doubt=verdict.doubt(),
@@ -264,6 +271,7 @@ class _Payload:
             final_reason=verdict.final_reason,
             error=verdict.error,
             facts=facts_of(run),
+            account=shown_account(run),
         )
 
 

@@ -14,7 +14,13 @@ from rich.text import Text
 from misstep.core.files import replacing
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Finding, Verdict
-from misstep.grading.report.wording import headline, origin_title, unexplained, warnings
+from misstep.grading.report.wording import (
+    headline,
+    looks_title,
+    origin_title,
+    unexplained,
+    warnings,
+)
 from misstep.grading.tallies import GradedJob
 from misstep.metrics.origins import Origin, find_origins
 from misstep.metrics.summary import Summary
@@ -43,6 +49,10 @@ def print_summary(summary: Summary, judge: str, console: Console) -> None:
         console.print(_origins_table(summary))
         console.print(Text("\nLook first at", "bold"))
         _print_runs(summary, console)
+    if summary.worth_a_look:
+        console.print(Text(f"\n{looks_title(summary)}", "bold yellow"))
+        for name, step, reason in summary.first_looks:
+            _print_run(name, Text(f"step {step}"), reason, console)
     if limits := caveat(judge):
         console.print(Text(f"\n{limits}", "dim"))
     for table in pass_rate_tables(outcomes, rows=8, longest=40):
@@ -66,14 +76,17 @@ def _origins_table(summary: Summary) -> Table:
 
 def _print_runs(summary: Summary, console: Console) -> None:
     for name, error, irreversible in summary.to_look_at:
-        title = Text.assemble(
-            (one_line(name), "cyan"),
-            f"  step {error.step}: {one_line(origin_title(error.kind), 80)}",
+        what = Text.assemble(
+            f"step {error.step}: {one_line(origin_title(error.kind), 80)}",
             ("  irreversible" if irreversible else "", "bold red"),
         )
-        console.print(Padding.indent(title, 2))
-        if error.reason:
-            console.print(Padding.indent(Text(one_line(error.reason), "dim"), 4))
+        _print_run(name, what, error.reason, console)
+
+
+def _print_run(name: str, what: Text, reason: str, console: Console) -> None:
+    console.print(Padding.indent(Text.assemble((one_line(name), "cyan"), "  ", what), 2))
+    if reason:
+        console.print(Padding.indent(Text(one_line(reason), "dim"), 4))
 
 
 def write_markdown(run: GradedJob, path: Path) -> None:
@@ -114,6 +127,15 @@ def _markdown_blocks(run: GradedJob, summary: Summary) -> Iterator[str]:
                     code_span(error.reason or origin_title(error.kind)),
                 )
                 for name, error, irreversible in summary.to_look_at
+            ],
+        )
+    if summary.worth_a_look:
+        yield _markdown_table(
+            (looks_title(summary), "Step", "Reason"),
+            (":--", "--:", ":--"),
+            [
+                (code_span(name), str(step), reason and code_span(reason))
+                for name, step, reason in summary.first_looks
             ],
         )
     if tables := pass_rate_tables(outcomes):

@@ -35,6 +35,12 @@ def warnings(summary: Summary, skipped: int = 0) -> list[str]:
     return [f"{count(number, noun)} {state}" for number, noun, state in counts if number]
 
 
+def looks_title(summary: Summary) -> str:
+    listed = len(summary.first_looks)
+    some = f" (the first {listed})" if listed < summary.worth_a_look else ""
+    return f"Worth a look: {count(summary.worth_a_look, 'run')}{some}"
+
+
 def origin_title(kind: OriginKind) -> str:
     title = category_title(kind.category)
     return f"{title} in {kind.tool}" if kind.tool else title

@@ -1,5 +1,6 @@
 // The report: filtering, searching and drawing the runs that `html.py` put into the page.
 
+import { accountView } from "pages/account.js";
 import { passagePattern, withCode } from "pages/content.js";
 import { byId, counted, currentView, el, viewHref } from "pages/dom.js";
 import { changeView, changingLinks, fillList, startRouter, visit } from "pages/router.js";
@@ -36,7 +37,7 @@ const allRuns = embedded.runs.map((row, place) => {
     irreversible: row.irreversible.includes(position),
   }));
   const irreversible = steps.some((step) => step.irreversible && isError(step));
-  return { ...row, place, steps, irreversible };
+  return { looks: [], ...row, place, steps, irreversible };
 });
 
 const runsById = new Map(allRuns.map((run) => [run.id, run]));
@@ -55,12 +56,14 @@ function originInQuestion({ origins }, view, kind) {
 
 const SHOW = new Map([
   ["irreversible", (run) => run.irreversible],
+  ["look", (run) => run.looks.length > 0],
   ["lucky", (run) => run.logOutcome === 1 && run.state === "errors"],
   ["unexplained", (run) => run.logOutcome === -1 && run.state !== "errors"],
 ]);
 
-const WORST_FIRST = ["errors", "unscored", "partial", "clean"];
-const severity = (run) => (run.irreversible ? -1 : WORST_FIRST.indexOf(run.state));
+const WORST_FIRST = ["errors", "unscored", "partial", "look", "clean"];
+const standing = ({ state, looks }) => (state === "clean" && looks.length ? "look" : state);
+const severity = (run) => (run.irreversible ? -1 : WORST_FIRST.indexOf(standing(run)));
 
 const SORT_KEYS = new Map([
   ["input", (run) => run.place],
@@ -80,7 +83,7 @@ async function selectRuns(view) {
   const runs = allRuns.filter(
     (run) => (!show || isShown(run)) && (!origin || originOf(run)) && (!bin || run.bin === Number(bin)) && (!hits || hits.has(run)),
   );
-  const opensAt = (run) => hits?.get(run) ?? originOf(run)?.step;
+  const opensAt = (run) => hits?.get(run) ?? originOf(run)?.step ?? (show === "look" ? run.looks[0] : undefined);
   return { runs: runs.sort((a, b) => sortKey(a) - sortKey(b)), originOf, opensAt };
 }
 
@@ -129,8 +132,12 @@ function runOutcomes({ logOutcome, judgeOutcome }) {
   ].filter(Boolean);
 }
 
+const lookStatus = (title) => el("p.status.look", {}, el("b", {}, title));
+const lookTitle = (step) => `Step ${step}: Worth a look`;
+
 function runRow(run, view, origin, opensAt) {
-  const { note } = origin ?? run.origins[0] ?? run;
+  const isLook = standing(run) === "look" || (view.show === "look" && !origin);
+  const { note } = isLook ? run : (origin ?? run.origins[0] ?? run);
   const hrefFor = (step) => viewHref({ ...view, run: run.id, step });
   const link = el("a.run-link", { href: hrefFor(opensAt), title: note || run.id }, run.name ?? run.id);
   return el(
@@ -138,7 +145,7 @@ function runRow(run, view, origin, opensAt) {
     {},
     el("div", {}, el("p", {}, link), el("p.hint", {}, run.task)),
     stepStrip(run.steps, { hrefFor, names: markNames }),
-    el("div", {}, runStatus(run, origin), note ? el("p.hint", {}, withCode(note)) : null),
+    el("div", {}, isLook ? lookStatus(lookTitle(run.looks[0])) : runStatus(run, origin), note ? el("p.hint", {}, withCode(note)) : null),
     el(
       "div.outcomes",
       {},
@@ -205,7 +212,7 @@ function relatives(run, view) {
   };
 }
 
-function brief(run, { messages, findings, facts, error, finalReason }, view) {
+function brief(run, { messages, findings, facts, error, finalReason, account }, view) {
   const hrefFor = (step) => viewHref({ ...view, step });
   const origins = run.steps.filter(({ mark }) => mark === "origin");
   const originLine = ({ position, irreversible }) => {
@@ -215,14 +222,19 @@ function brief(run, { messages, findings, facts, error, finalReason }, view) {
     const head = el("p.status.errors", {}, link, irreversible && irreversibleTag());
     return el("div", {}, head, el("p", {}, withCode(reason)));
   };
-  const unlisted = origins.length - ORIGINS_IN_BRIEF;
-  const length = `${counted(run.steps.length, "step")} in ${counted(messages.length, "message")}`;
-  const parts = [
-    origins.length ? origins.slice(0, ORIGINS_IN_BRIEF).map(originLine) : runStatus(run),
-    unlisted > 0 && el("p.hint", {}, `and ${counted(unlisted, "more origin")} below`),
-    error && el("p", {}, error),
-    outcomeReason(finalReason),
+  const lookLine = (step) =>
+    el("div", {}, lookStatus(el("a", { href: hrefFor(step) }, lookTitle(step))), el("p", {}, withCode(findings[step].reason)));
+  const listed = (items, line, noun) => [
+    items.slice(0, ORIGINS_IN_BRIEF).map(line),
+    items.length > ORIGINS_IN_BRIEF && el("p.hint", {}, `and ${counted(items.length - ORIGINS_IN_BRIEF, noun)} below`),
   ];
+  const length = `${counted(run.steps.length, "step")} in ${counted(messages.length, "message")}`;
+  const found = [
+    origins.length ? listed(origins, originLine, "more origin") : standing(run) !== "look" && runStatus(run),
+    listed(run.looks, lookLine, "more step"),
+    error && el("p", {}, error),
+  ];
+  const parts = [account ? accountView(account, { messages, findings: found, hrefFor }) : found, outcomeReason(finalReason)];
   return runBrief(parts, [length, ...runOutcomes(run)], { ...facts, ...relatives(run, view) });
 }
 
