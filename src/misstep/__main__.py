@@ -5,10 +5,10 @@ import sys
 
 
 def main() -> None:
-    # Claude Code waits for this before every tool call, and the parser is most of its time.
+    # The agent waits for this at every event, and the parser is most of its time.
     if sys.argv[1:] == ["guard", "hook"] and not sys.stdin.isatty():
         gc.disable()
-        from misstep.adapters._claude_code import serve
+        from misstep.adapters.hooks import serve
 
         serve(sys.stdin.buffer.read())
         gc.freeze()

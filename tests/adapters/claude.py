@@ -1,8 +1,26 @@
 """Claude Code's side of a hook: its transcripts and its events."""
 
-from tests.support import read_jsonl, write_jsonl
+import json
+
+from typer.testing import CliRunner
+
+from misstep.cli.guard import app
+from tests.support import write_jsonl
 
 REQUEST = "Please cancel order W1234567."
+
+
+def hook(given, *flags):
+    text = given if isinstance(given, str) else json.dumps(given)
+    done = CliRunner().invoke(app, ["hook", *flags], input=text, catch_exceptions=False)
+    assert done.exit_code == 0
+    reply = json.loads(done.stdout)
+    assert decided(reply) in (None, "ask", "deny")
+    return reply
+
+
+def decided(reply):
+    return reply.get("hookSpecificOutput", {}).get("permissionDecision")
 
 
 def says(role, content, **fields):
@@ -41,13 +59,25 @@ def event(path, name, given, id="now", **fields):
     } | fields
 
 
-def replayed(session, folder, *, lags):
-    """The event of each call in a real session, with the transcript as it stood by then."""
-    lines, path = read_jsonl(session), folder / "so-far.jsonl"
+def stop(path, said, **fields):
+    return {
+        "session_id": "s",
+        "transcript_path": str(path),
+        "cwd": str(path.parent),
+        "hook_event_name": "Stop",
+        "stop_hook_active": False,
+        "last_assistant_message": said,
+    } | fields
+
+
+def replayed(lines, path):
+    """The event of each call in a session. No line of its message is written until it is over."""
+    first_line = {}
     for number, line in enumerate(lines):
         content = line["message"]["content"] if line.get("type") == "assistant" else []
         for block in content if isinstance(content, list) else []:
+            start = first_line.setdefault(line["message"].get("id") or number, number)
             if block["type"] == "tool_use" and {"id", "name", "input"} <= block.keys():
-                write_jsonl(path, lines[: number if lags else number + 1])
-                agent = line.get("agentId")
+                write_jsonl(path, lines[:start])
+                agent = line.get("agentId") or line.get("parent_tool_use_id")
                 yield event(path, block["name"], block["input"], block["id"], agent_id=agent)

@@ -4,12 +4,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
 
-from misstep.adapters import _claude_code
-from misstep.cli.guard import app
-from tests.adapters.claude import event, gets, replayed, says, session_of, uses
-from tests.support import write_jsonl
+from tests.adapters.claude import decided, event, gets, hook, replayed, says, session_of, uses
+from tests.support import read_jsonl, write_jsonl
 
 GOOD = ("mcp__shop__cancel_order", {"order_id": "W1234567"})
 BAD = ("mcp__shop__cancel_order", {"order_id": "W9999999"})
@@ -17,22 +14,8 @@ READ = ("Read", {"file_path": "a.py"})
 
 
 @pytest.fixture
-def path(tmp_path, monkeypatch):
-    monkeypatch.setattr(_claude_code.time, "sleep", lambda seconds: None)
+def path(tmp_path):
     return tmp_path / "s.jsonl"
-
-
-def hook(given, *flags):
-    text = given if isinstance(given, str) else json.dumps(given)
-    done = CliRunner().invoke(app, ["hook", *flags], input=text, catch_exceptions=False)
-    assert done.exit_code == 0
-    reply = json.loads(done.stdout)
-    assert decided(reply) in (None, "ask", "deny")
-    return reply
-
-
-def decided(reply):
-    return reply.get("hookSpecificOutput", {}).get("permissionDecision")
 
 
 def reason(reply):
@@ -40,7 +23,8 @@ def reason(reply):
 
 
 def proposing(path, call, past=()):
-    return event(session_of(path, past, uses(*call)), *call)
+    """As users report it: the call reaches the transcript only after its hook has ended."""
+    return event(session_of(path, past), *call)
 
 
 def test_a_sound_call_is_left_to_the_users_own_permissions(path):
@@ -68,7 +52,7 @@ def test_a_hold_asks(path):
     assert hook(proposing(path, READ), "--ask-irreversible") == {}
 
 
-def test_each_call_of_a_step_is_judged_alone(path):
+def test_a_call_that_is_written_early_is_judged_alone_on_what_came_before(path):
     lines = [uses(*GOOD, "a"), gets("cancelled", "a"), uses(*BAD, "b")]
     for line in lines[::2]:
         line["message"]["id"] = "one step"
@@ -77,32 +61,56 @@ def test_each_call_of_a_step_is_judged_alone(path):
     assert decided(hook(event(path, *BAD, "b"))) == "deny"
 
 
-def test_a_transcript_that_lags_is_no_ground_to_deny(path):
-    session_of(path, [])
-    with path.open("a") as file:
-        file.write('{"type": "assistant", "mess')
-    assert decided(hook(event(path, *BAD))) == "ask"
-    assert hook(event(path.with_name("missing.jsonl"), *BAD)) == {}
+@pytest.mark.parametrize(
+    ("last", "fields"),
+    [
+        pytest.param([says("assistant", "Which order?")], {}, id="a prompt"),
+        pytest.param([says("user", "Go on.", promptId="p1")], {"prompt_id": "p2"}, id="its prompt"),
+        pytest.param(['{"type": "user", "mess'], {}, id="half a line"),
+    ],
+)
+def test_a_transcript_that_lacks_something_is_no_ground_to_deny(path, last, fields):
+    with session_of(path, []).open("a") as file:
+        file.writelines(line if isinstance(line, str) else f"{json.dumps(line)}\n" for line in last)
+    reply = hook(event(path, *BAD, **fields))
+    assert decided(reply) == "ask"
+    assert "lags" in reason(reply)
 
 
-def test_a_transcript_that_catches_up_is_read_again(path, monkeypatch):
-    def catch_up(seconds):
-        session_of(path, [], says("user", "I mean W9999999."), uses(*BAD))
+def test_a_transcript_that_lacks_only_the_call_is(path):
+    words = says("assistant", "Cancelling it.")
+    words["message"]["stop_reason"] = "tool_use"
+    session_of(path, [], says("user", "Go on.", promptId="p1"), words)
+    assert decided(hook(event(path, *BAD, prompt_id="p1"))) == "deny"
 
-    monkeypatch.setattr(_claude_code.time, "sleep", catch_up)
-    assert hook(event(session_of(path, []), *BAD)) == {}
+
+def test_with_no_transcript_the_call_is_judged_alone(path):
+    assert hook(event(path, *BAD)) == {}
+
+
+def test_a_call_that_the_transcript_lacks_may_be_what_makes_a_retry_fair(path):
+    deploy, fix = ("mcp__ci__deploy", {"to": "prod"}), ("Write", {"file_path": "a", "content": "b"})
+    failed = [(*deploy, "Error: no file a")] * 2
+    assert decided(hook(proposing(path, deploy, failed))) == "deny"
+    assert hook(event(path, *fix, "fix")) == {}
+    assert [decided(hook(event(path, *deploy))) for _ in range(2)] == ["ask", "ask"]
+    session_of(path, failed, uses(*fix, "fix"))
+    assert decided(hook(event(path, *deploy))) != "deny"
+    session_of(path, failed, uses(*fix, "fix"), gets("Wrote a", "fix"))
+    assert hook(event(path, *deploy)) == {}
 
 
 def test_a_value_from_long_before_a_compaction_still_counts(path):
     summary = says("user", "Orders were discussed.", isCompactSummary=True)
     past = [("Read", {"file_path": "big.txt"}, "word " * 110_000)]
     for call, expected in ((GOOD, None), (BAD, "deny")):
-        session_of(path, past, summary, uses(*call))
+        session_of(path, past, summary)
         assert decided(hook(event(path, *call))) == expected
 
 
-def test_a_value_from_the_projects_instructions_counts(path):
-    Path("CLAUDE.md").write_text("The test order is W9999999.")
+@pytest.mark.parametrize("name", ["CLAUDE.md", "AGENTS.md"])
+def test_a_value_from_the_projects_instructions_counts(path, name):
+    Path(name).write_text("The test order is W9999999.")
     assert hook(proposing(path, BAD)) == {}
 
 
@@ -112,7 +120,7 @@ def test_a_sub_agent_is_judged_on_its_own_transcript(path):
     own = path.parent / "s" / "subagents" / "agent-a1.jsonl"
     own.parent.mkdir(parents=True)
     for call, expected in ((BAD, None), (GOOD, "deny")):
-        write_jsonl(own, [says("user", "Cancel W9999999.", **side), uses(*call, **side)])
+        write_jsonl(own, [says("user", "Cancel W9999999.", **side)])
         assert decided(hook(event(path, *call, agent_id="a1"))) == expected
 
 
@@ -134,14 +142,20 @@ def test_a_judge_that_prints_and_crashes_holds_what_cannot_be_undone(path):
     assert "down" in reason(reply)
 
 
-@pytest.mark.parametrize("text", ["", "[]", '{"tool_name": 3}', '{"hook_event_name": "Stop"}'])
+@pytest.mark.parametrize("text", ["", "[]", '{"tool_name": 3}'])
 def test_what_is_no_event_is_named(text):
     assert "PreToolUse" in reason(hook(text))
 
 
+def test_another_event_is_named_and_holds_nothing_up():
+    reply = hook({"hook_event_name": "PostToolUse"})
+    assert list(reply) == ["systemMessage"]
+    assert "not PostToolUse" in reply["systemMessage"]
+
+
 def test_ordinary_coding_work_meets_no_objection(data, path):
     sessions = sorted((data / "traces" / "claude-code").glob("*.jsonl"))
-    replies = [hook(given) for one in sessions for given in replayed(one, path.parent, lags=False)]
+    replies = [hook(given) for one in sessions for given in replayed(read_jsonl(one), path)]
     assert replies == [{}] * 39
 
 

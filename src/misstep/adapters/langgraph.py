@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from misstep.adapters import check_guard, concerns, logged
+from misstep.adapters._shared import check_guard, concerns, logged
 from misstep.core.errors import missing_extra
 from misstep.guard import Decision, Guard
 from misstep.guard.policy import refused

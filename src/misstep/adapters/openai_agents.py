@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
-from misstep.adapters import check_guard, concerns, logged
+from misstep.adapters._shared import check_guard, concerns, logged
 from misstep.core.errors import missing_extra
 from misstep.guard import Decision, Guard
 from misstep.readers.dialects import responses

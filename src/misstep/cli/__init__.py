@@ -110,7 +110,9 @@ def main() -> None:
 def _run() -> None:
     try:
         app(prog_name="misstep")
-    except SystemExit:
+    except SystemExit as exit:
+        if exit.code == Exit.UNUSABLE and guard.answered_as_hook(sys.argv[1:]):
+            return
         check_stdout()
         raise
     finally:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
@@ -101,7 +102,7 @@ def replay(
 
 
 class _HookCommand(TyperCommand):
-    """To Claude Code, status 2 denies the call and 1 allows it. A bad flag must do neither."""
+    """Status 2 denies a call or sends the agent back, and 1 allows. A bad flag must do neither."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> Any:
         return _answering(super().parse_args, ctx, args)
@@ -118,11 +119,22 @@ def _answering(stage: Callable[..., Any], *arguments: object) -> Any:
     except Exception as error:
         if sys.stdin.isatty():
             raise
-        from misstep.adapters._claude_code import serve_unchecked
+        from misstep.adapters.hooks import serve_unchecked
 
         usage = getattr(error, "format_message", None)
         serve_unchecked(sys.stdin.buffer.read(), MisstepError(usage()) if usage else error)
         raise typer.Exit(Exit.DONE) from None
+
+
+def answered_as_hook(args: list[str]) -> bool:
+    """For a wrong flag before the word `hook`, where the parser never reaches that command."""
+    names = [arg for arg in args if arg in ("guard", "hook", "replay", "install")]
+    if names != ["guard", "hook"] or not args[0].startswith(("guard", "-")) or sys.stdin.isatty():
+        return False
+    from misstep.adapters.hooks import serve_unchecked
+
+    serve_unchecked(sys.stdin.buffer.read(), MisstepError("flags go after `misstep guard hook`"))
+    return True
 
 
 @app.command(cls=_HookCommand)
@@ -136,14 +148,15 @@ def hook(
     settings: dict[str, Any],
     options: JudgeOptions,
 ) -> None:
-    """Judge a tool call for Claude Code, as its PreToolUse hook.
+    """Serve as Claude Code's PreToolUse hook, and as the Stop hook of Claude Code and Codex.
 
-    It reads the event on standard input. It may deny the call or ask the user, but never approves.
+    It reads the event on standard input. It may deny a call or ask the user, but never approves.
+    It sends the agent back, once, when the log contradicts its closing message.
     """
-    from misstep.adapters._claude_code import serve
+    from misstep.adapters.hooks import serve
 
     if sys.stdin.isatty():
-        raise MisstepError("Claude Code runs this command: add it as a PreToolUse hook")
+        raise MisstepError("Claude Code and Codex run this command: see `misstep guard install`")
     serve(
         sys.stdin.buffer.read(),
         judge=judge,
@@ -151,3 +164,25 @@ def hook(
         **settings,
         **msgspec.structs.asdict(options),
     )
+
+
+@app.command()
+def install(
+    project: Annotated[
+        Path, typer.Argument(metavar="[DIR]", help="The project's folder.")
+    ] = Path(),
+    *,
+    only: Annotated[
+        str | None, Option("--for", metavar="NAME", help="claude-code or codex.  [default: both]")
+    ] = None,
+    local: Annotated[
+        bool, Option("--local", help="Use Claude Code's settings.local.json, which is not shared.")
+    ] = False,
+) -> None:
+    """Add the hooks to a project's settings for Claude Code and Codex, and keep what is there."""
+    from misstep.adapters.hooks import install as hooks
+
+    for agent, path, added in hooks.install(project, only, local=local):
+        tell(f"{path}: added {' and '.join(added)}." if added else f"{path}: already set up.")
+        if agent == "codex":
+            tell("Codex skips a new hook until you trust it: open this project and type /hooks.")

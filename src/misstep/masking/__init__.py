@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from misstep.core import jsonio
 from misstep.core.errors import MisstepError
 from misstep.core.trajectory import FunctionCall, FunctionDefinition, Message, Tool, Trajectory
-from misstep.core.verdict import Quote, Verdict
+from misstep.core.verdict import Finding, Quote, Verdict
 from misstep.masking.patterns import may_hold_secret
-from misstep.masking.texts import TextMasker, digest, local_key, strings_in
+from misstep.masking.texts import TextMasker, digest, local_key, shares_piece_with, strings_in
 
 Masking = bool | Sequence[str]
 """Off, on, or on with the user's own patterns as well."""
@@ -45,6 +45,17 @@ class Masker:
             return verdict
         texts = self._texts_of(run, verdict)
         return _masked_verdict(verdict, texts) if texts else verdict
+
+    def finding(self, finding: Finding, messages: Sequence[Message]) -> Finding:
+        """Quicker than `verdict` on a long run: it scans only what has a part in the finding."""
+        quoted = {each.message for each in finding.evidence}
+        shares = shares_piece_with([finding.reason, *(each.text for each in finding.evidence)])
+        related = [
+            message
+            for index, message in enumerate(messages)
+            if index in quoted or any(map(shares, strings_in(msgspec.to_builtins(message))))
+        ]
+        return self.verdict(Verdict(steps={0: finding}), Trajectory(messages=related)).steps[0]
 
     def pair(self, run: Trajectory, verdict: Verdict) -> tuple[Trajectory, Verdict]:
         """Both as a report shows them, ids included."""

@@ -6,7 +6,7 @@ import logging
 import os
 import re
 import secrets
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
 from itertools import chain
@@ -18,7 +18,7 @@ from misstep.core import jsonio
 from misstep.core.files import cache_folder
 from misstep.masking.nested import Found, found_in, merged, replaced
 from misstep.masking.patterns import may_hold_secret, patterns
-from misstep.masking.scanning import Span, one_byte_each
+from misstep.masking.scanning import Span, compile_linear, one_byte_each
 
 _PIECE = 8
 """The fewest characters by which a secret is recognised elsewhere in its run."""
@@ -145,6 +145,14 @@ class TextMasker:
             for folded in [one_byte_each(secret).lower()]
             for at in range(len(secret) - _PIECE + 1)
         }
+
+
+def shares_piece_with(texts: Iterable[str]) -> Callable[[str], bool]:
+    """A quick test of whether another text has enough in common with these to share a secret."""
+    folded = [one_byte_each(text).lower() for text in texts]
+    pieces = {each[at : at + _PIECE] for each in folded for at in range(len(each) - _PIECE + 1)}
+    pattern = compile_linear("|".join(f" {p.hex(' ')}" for p in pieces).replace(" ", r"\x"))
+    return lambda other: pattern.search(one_byte_each(other).lower()) is not None
 
 
 def strings_in(value: Any) -> Iterator[str]:
