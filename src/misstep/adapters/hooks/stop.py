@@ -53,13 +53,16 @@ def answer(data: bytes, masking: Masking) -> Answer:
 def _closed(event: Stop) -> list[Message]:
     """The run, ending on its closing message. It is empty where that cannot be judged fairly."""
     transcript = read_transcript(event)
+    # What is missing may be the test run that passed.
+    if transcript.lags:
+        return []
     messages, reply = transcript.messages, transcript.reply
     said = (event.last_assistant_message or "").strip()
     # The reader joins a message's parts in its own way, so white space is not compared.
     if reply and "".join(reply.content.split()).endswith("".join(said.split())):
         end = next(at for at in reversed(range(len(messages))) if messages[at] is reply)
-        return messages[: end + 1] if said or not transcript.lags else []
-    # What is missing may be the test run that passed.
-    if transcript.lags or not said or (reply and transcript.stop_reason == "end_turn"):
+        return messages[: end + 1]
+    # Another finished reply is an earlier turn's, so all of this turn is missing.
+    if not said or (reply and transcript.stop_reason == "end_turn"):
         return []
     return [*messages, Message("assistant", said)]
