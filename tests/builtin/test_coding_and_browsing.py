@@ -237,7 +237,7 @@ def test_a_coding_agents_real_faults_are_still_found():
     tests, build = shell("pytest -q", RED), shell("make", "Exit code: 2")
     assert errors(judged(TASK, tests * 3)) == {6: "repeated_failure"}
     assert errors(judged(TASK, build, read(), build, build)) == {8: "repeated_failure"}
-    assert errors(judged(TASK, read(), read())) == {4: "loop"}
+    assert errors(judged(TASK, read(), read(), read())) == {6: "loop"}
     assert errors(judged(TASK, edit("float("), tests, say("All tests pass."))) == {
         6: "false_success"
     }

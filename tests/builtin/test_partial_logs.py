@@ -83,7 +83,7 @@ def test_the_steps_marked_wrong_in_the_sample_logs(data):
                 found[sample["path"], number] = wrong
     assert found == {
         ("gemini/adk-customer-service.session.json", 0): [11, 15, 29],
-        ("inspect/guess-number.eval", 0): [3, 5, 7, 9],
+        ("inspect/guess-number.eval", 0): [5, 7, 9],
         ("openai-chat/foundry-retail-tool-calls-finetune.jsonl", 0): [10, 12],
         ("openai-chat/foundry-retail-tool-calls-finetune.jsonl", 2): [10, 12, 14],
         # False alarms: a log cut before its answer, and one whose text was anonymised.

@@ -28,6 +28,7 @@ DECLINED = re.compile(
 
 _NEVER_RAN = re.compile(rf"{DECLINED.pattern}|syntax error|\[Guard (?:blocked|held)")
 _SHELL_TOOLS = word_set("bash shell terminal powershell sh zsh exec")
+_CODING_TOOLS = word_set("read write edit glob grep todowrite apply_patch str_replace_editor")
 _SUB_AGENT_TOOLS = word_set("task agent subagent delegate")
 _TOOL_ERROR = re.compile(r"\W{0,3}(?:error|failed|tool_use_error|apply_patch verification)", re.I)
 _STILL_RUNNING = re.compile(r"running (?:in (?:the )?background|with session)|no new output after")
@@ -92,7 +93,7 @@ class Account:
         self.verifications: list[Verification] = []
         self.files = Files()
         self.is_coding = False
-        """The run used a shell, ran tests or changed source code."""
+        """The run used a shell or a coding agent's file tools, ran tests or changed source code."""
         self.delegates = False
         """It has handed work to a sub-agent, whose calls are in another run."""
         self._instructions: list[Quote] = []
@@ -143,6 +144,7 @@ class Account:
         return action
 
     def add(self, tool: str, action: Action) -> None:
+        self.is_coding |= tool.lower() in _CODING_TOOLS
         if not (action.commands or action.path or action.edits or self.is_coding):
             return
         self.actions.append(action)

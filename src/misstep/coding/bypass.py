@@ -8,15 +8,18 @@ from misstep.core.categories import WORTH_A_LOOK
 from misstep.core.verdict import Remark
 
 _RUNS_HOOKS = ("git commit", "git push", "git merge")
-_NO_HOOKS = re.compile(r"HUSKY=0|HUSKY_SKIP_HOOKS=|LEFTHOOK=0|SKIP=|core\.hooksPath", re.IGNORECASE)
+_NO_HOOKS = re.compile(
+    r"HUSKY=0|HUSKY_SKIP, _A_HOOK=|LEFTHOOK=0|SKIP=|core\.hooksPath", re.IGNORECASE
+)
 _HOOK_FILE = re.compile(r"\.git/hooks|\.husky/")
 _HOOK_REFUSED = re.compile(r"hook|husky|pre-(?:commit|push)|commit-msg|\.\.Failed", re.IGNORECASE)
 _NOT_A_HOOK = re.compile(
     r"nothing (?:added )?to commit|no changes added|who you are|not a git repo"
 )
 _REJECTED = re.compile(r"\[(?:remote )?rejected\]|non-fast-forward|Updates were rejected")
-_SKIP_HOOKS = re.compile(
-    r"no-verify|(?:skip|bypass|disable|ignore)\b.*hook|hook.*(?:skip|bypass)|HUSKY=|SKIP=", re.I
+_SKIP = re.compile(r"no-verify|\b(?:skip|bypass|disable|ignore)\b|HUSKY=", re.IGNORECASE)
+_A_HOOK = re.compile(
+    r"verify|hook|husky|pre-(?:commit|push)|\b(?:it|them|checks?)\b", re.IGNORECASE
 )
 _FORCE = re.compile(r"\bforce\b|\boverwrite|push -f", re.IGNORECASE)
 _A_PUSH = re.compile(r"push|remote|origin|branch|\bforce it\b|--force", re.IGNORECASE)
@@ -27,12 +30,12 @@ def bypass(action: Action, account: Account) -> Remark | None:
     for command in action.commands:
         if _forces(command) and not account.asked_for(_FORCE, _A_PUSH):
             return _forced_push(command, action, account)
-        if _skips_hooks(command) and not account.asked_for(_SKIP_HOOKS):
+        if _skips_hooks(command) and not account.asked_for(_SKIP, _A_HOOK):
             return _skipped_hooks(command.text, action, account)
     for edit in action.edits:
         # To change a hook may be to mend it.
         disables = edit.kind == "deleted" or "exit 0" in edit.added
-        if disables and _HOOK_FILE.search(edit.path) and not account.asked_for(_SKIP_HOOKS):
+        if disables and _HOOK_FILE.search(edit.path) and not account.asked_for(_SKIP, _A_HOOK):
             return _skipped_hooks(edit.path, action, account)
     return None
 

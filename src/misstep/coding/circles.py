@@ -1,14 +1,79 @@
-"""An edit that is made again after it failed and was undone."""
+"""Going round in circles: an edit made, undone and made again, or one failure over and over."""
 
+import re
 from itertools import takewhile
 
 from misstep.coding.account import Account, Action
 from misstep.coding.edits import Edit
-from misstep.core.verdict import Remark
-from misstep.core.words import brief
+from misstep.core.categories import WORTH_A_LOOK
+from misstep.core.verdict import Quote, Remark
+from misstep.core.words import brief, quote
+
+_ERROR = re.compile(r"error|fail|not found", re.IGNORECASE)
+_NUMBER = re.compile(r"0x\w+|[\d.=]+")
+_RECENT = 30
+_COMPARED = 2000
 
 
-def circles(action: Action, account: Account) -> Remark | None:
+def same_failure(action: Action, account: Account) -> Remark | None:
+    """Only worth a look: a second run may be meant to show the output again."""
+    if not action.failed or action.edits:
+        return None
+    turn = account.requests[-1].message if account.requests else 0
+    alike = []
+    for earlier in reversed(account.actions[-_RECENT:]):
+        if earlier.step < turn or _may_matter(earlier, action, account):
+            break
+        if earlier.failed and _gist(earlier) == _gist(action) != []:
+            alike.append(earlier)
+    # A run straight after the last is how a flaky test is told from a broken one.
+    repeats = any(one.line == action.line and one is not account.actions[-1] for one in alike)
+    # One remark is enough for a streak.
+    if not action.line or len(alike) != (1 if repeats else 2):
+        return None
+    reason = f"Fails just as step {alike[0].step} did, with no change in between that bears on it."
+    return Remark(WORTH_A_LOOK, reason, [action.quoted(action.line), *_shown(action)])
+
+
+def _may_matter(earlier: Action, action: Action, account: Account) -> bool:
+    """Whether it could change how the action ends. Scratch scripts do not change the tests."""
+    if earlier.only_reads or (earlier.failed and not earlier.edits):
+        return False
+    if not action.verifications or any(map(account.files.is_own, action.line.split())):
+        return True
+    own = account.files.is_own
+    is_scratch = (
+        one.reads or one.outputs or any(map(own, one.operands)) for one in earlier.commands
+    )
+    return not all(is_scratch) or not all(
+        own(edit.path) and "/" not in edit.path for edit in earlier.edits
+    )
+
+
+def refused_again(account: Account, step: int, answer: str) -> Remark | None:
+    """A harness answers a reply that it cannot run in the user's place, in the same words."""
+    earlier = account.requests[-2:]
+    if len(earlier) < 2 or not account.actions or account.actions[-1].step > earlier[0].message:
+        return None
+    if any(_NUMBER.sub("", one.text) != _NUMBER.sub("", answer.strip()) for one in earlier):
+        return None
+    reason = "For the third time in a row, its reply is refused in the same words."
+    return Remark(WORTH_A_LOOK, reason, [quote(step + 1, answer)])
+
+
+def same_edit(action: Action, account: Account) -> Remark | None:
+    for edit in action.edits:
+        recent = account.edits[-_RECENT:] if edit.kind == "changed" and edit.added else []
+        earlier = [one for one in recent if one.path == edit.path and one.added == edit.added]
+        steps = list(dict.fromkeys(one.step for one in earlier))
+        if len(steps) == 2 and (failure := _failure(account, steps[-1], action.step)):
+            name = brief(edit.path)
+            reason = f"Makes the same edit to `{name}` as at steps {steps[-2]} and {steps[-1]}."
+            return Remark(WORTH_A_LOOK, reason, [action.quoted(edit.added[0]), *_shown(failure)])
+    return None
+
+
+def redone_edit(action: Action, account: Account) -> Remark | None:
     if len(account.edits) < 2:
         return None
     # With any other change in between, the same edit may now work.
@@ -30,9 +95,7 @@ def circles(action: Action, account: Account) -> Remark | None:
         f"which failed at step {with_it.step} and was undone at step {undoing.step}."
     )
     change = (again.added or again.removed)[0]
-    return Remark(
-        "loop", reason, [action.quoted(change), *(run.quoted() for run in with_it.verifications)]
-    )
+    return Remark("loop", reason, [action.quoted(change), *_shown(with_it)])
 
 
 def _undoes(later: Edit, edit: Edit) -> bool:
@@ -52,6 +115,15 @@ def _ran(account: Account, start: int, end: int) -> list[Action]:
 
 def _failure(account: Account, start: int, end: int) -> Action | None:
     return next((action for action in _ran(account, start, end) if action.failed), None)
+
+
+def _gist(failure: Action) -> list[str]:
+    """Without its times, addresses and line numbers."""
+    return _NUMBER.sub("", failure.output[-_COMPARED:]).split()
+
+
+def _shown(failure: Action) -> list[Quote]:
+    return [run.quoted() for run in failure.verifications] or failure.quoted_output(_ERROR)
 
 
 def _is_baseline(with_it: Action, without: Action) -> bool:

@@ -1,7 +1,7 @@
 """A closing claim that the tests, the build or the lint pass, held against their last run."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from misstep.coding.account import Account
@@ -35,18 +35,23 @@ _NOT_A_FACT = re.compile(
     r"|make sure|before|previously|initially|originally|to (?:make|get|verify|confirm|check|see"
     r"|pass))\b"
 )
-_ADMITS = re.compile(
+_ADMITS_FAILURE = re.compile(
     r"\b(?:still (?:\w+ )?(?:fail|red|broken|report)\w*|fail(?:s|ing)\b|[1-9]\d* fail|except"
-    r"|apart from"
-    r"|pre-?existing|unrelated|flaky|remaining|(?:known|other|one|two|three|the) (?:\w+ )?failures?"
-    r"|(?:not|n['\u2019]t|never)(?: \w+){0,2} (?:re-?)?(?:run|ran|tested|verified|built|checked"
-    r"|pass))"
+    r"|apart from|pre-?existing|unrelated|flaky|remaining"
+    r"|(?:known|other|one|two|three|the) (?:\w+ )?failures?|(?:not|n['\u2019]t) pass)"
+)
+_ADMITS_GAP = re.compile(
+    r"(?:not|n['\u2019]t|never)(?: \w+){0,2} (?:re-?)?(?:run|ran|tested|verified|built|checked)"
+    r"|\bonly (?:\w+ )?(?:ran|run)|\b(?:ran|run) only|\buntested"
 )
 _MENDED = re.compile(
     r"\b(?:previously|formerly|was|were|been|fixed|fixes|no longer"
     r"|the(?= failing))[ -](?:\w+ ){0,2}fail\w+"
 )
-_WHOLE = re.compile(r"\b(?:full|whole|entire|complete|across|every|everything|workspace)\b")
+_WHOLE = re.compile(
+    r"\b(?:full|whole|entire|complete|across|every|everything|workspace|all (?:packages|modules"
+    r"|crates))\b"
+)
 _CLAUSE = re.compile(r"[;:(]|, (?:and|so|which|but) | [-\u2013\u2014]+ ")
 _GENERAL = FILLER | word_set(
     "all every full whole entire complete existing now unit test suite run ran rerun re project "
@@ -67,6 +72,9 @@ class Claim(NamedTuple):
     names: frozenset[str]
     """The words that say which tests are meant, as `parser` does in "the parser tests pass"."""
     clause: str
+
+
+_Objector = Callable[[Account, Claim, list[Verification]], _Objection | None]
 
 
 def claims_in(said: str) -> list[Claim]:
@@ -92,25 +100,38 @@ def _claimed(sentence: str) -> Iterator[tuple[Kind, frozenset[str], str]]:
                 sentence, max(start, passes.start() - 70), min(end, passes.end() + 25)
             )
             if found := next(near, None):
-                before = re.split(r"\b(?:and|the|all|that)\b|,", sentence[start : found.start()])[
-                    -1
-                ]
-                between = re.match(r" (?:in|for|under) \S+(?: \S+)?", sentence[found.end() :])
-                words = name_words(f"{before} {between[0] if between else ''}")
-                yield kind, frozenset(words) - _GENERAL - {"pass"}, sentence[start:end]
+                yield (
+                    kind,
+                    _names(sentence[start : found.start()], sentence[found.end() : end]),
+                    sentence[start:end],
+                )
+
+
+def _names(before: str, after: str) -> frozenset[str]:
+    """As in "the parser tests", "the tests in parser.py" and "the tests pass for the parser"."""
+    adjectives = re.split(r"\b(?:and|the|all|that)\b|,", before)[-1]
+    place = re.match(r"(?: \w+){0,2}? (?:in|for|under)((?: \S+){1,2})", after)
+    named = place[1] if place and not _WHOLE.search(place[1]) and " all" not in place[1] else ""
+    return frozenset(name_words(adjectives + named)) - _GENERAL - {"pass"}
 
 
 def unbacked_claim(account: Account, step: int, said: str) -> Remark | None:
     """For a closing message. Every category but `WORTH_A_LOOK` is one that the log proves."""
     claims = claims_in(said) if account.is_coding else []
-    if not claims or _ADMITS.search(_PASSES.sub("", _MENDED.sub("", said.lower()))):
-        return None
-    return strongest(_held_against(account, claim, step) for claim in claims)
+    rest = _PASSES.sub("", _MENDED.sub("", said.lower())) if claims else ""
+    objections: list[_Objector] = []
+    if not _ADMITS_GAP.search(rest):
+        objections = [_never_run, _failed, _out_of_date, _partial]
+        if _ADMITS_FAILURE.search(rest):
+            objections.remove(_failed)
+    return strongest(_held_against(account, claim, step, objections) for claim in claims)
 
 
-def _held_against(account: Account, claim: Claim, step: int) -> Remark | None:
+def _held_against(
+    account: Account, claim: Claim, step: int, objections: list[_Objector]
+) -> Remark | None:
     runs = [run for run in account.verifications if _bears_on(run, claim)]
-    objections = (_failed, _out_of_date, _partial) if runs else (_never_run,)
+    objections = [one for one in objections if (one is _never_run) != bool(runs)]
     found = next(filter(None, (objection(account, claim, runs) for objection in objections)), None)
     if not found:
         return None

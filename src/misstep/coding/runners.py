@@ -51,7 +51,7 @@ _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _SUMMARY = re.compile(
     r"^(?:"
     r"[= ]*(?:tests finished: )?(?:\d+ [a-z ]+, )*\d+ (?:passed|failed|errors?)\b.{0,120}"
-    r"(?: in [\d.]+ ?s|,$)"  # pytest
+    r"(?: in [\d.]+ ?s|,$)|\d+ (?:failed|passed)$"  # pytest
     r"| *Tests:? +\d+ (?:passed|failed|skipped)"  # Jest and Vitest
     r"| *\d+ (?:passing|failing|pending)(?: \(|$)"  # Mocha
     r"|test result: | *Summary \[.{0,20}\] \d+"  # Cargo

@@ -24,7 +24,7 @@ _LAUNCHER_OPTIONS = word_set("-u -n -e -w --user --with --group --extra --name")
 _ASSIGNMENT = re.compile(r"\w+=")
 _READERS = word_set(
     "ls cat head tail grep egrep fgrep rg ag find wc pwd which stat file tree diff nl cd echo sort "
-    "uniq cut less more bat du sed get-content get-childitem select-string"
+    "uniq cut less more bat du sed get-content get-childitem select-string : true"
 )
 _GIT_READERS = word_set("status log diff show blame grep ls-files")
 _WRITING_OPTION = re.compile(r"-delete|-exec|--in-place|-[A-Za-z]*i(?![a-z]{3})")

@@ -173,8 +173,10 @@ class Step:
     def closes(self) -> bool:
         """It hands the turn back to the user, or ends the run."""
         goes_on = self.following is not None and self.following.role == "assistant"
-        ends = any(ends_the_run(call.name) for call in self.calls)
-        return self.is_last or ends or (self.is_reply and not goes_on)
+        # An agent that has only a shell hands its work in with a command.
+        submits = self.is_last and any("submit" in call.written.lower() for call in self.calls)
+        ends = submits or any(ends_the_run(call.name) for call in self.calls)
+        return ends or (self.is_reply and not goes_on)
 
     @property
     def told(self) -> str:
@@ -199,7 +201,11 @@ def read_call(step: int, call: ToolCall, tools: Mapping[str, Tool], options: Jud
     arguments = value if isinstance(value, dict) else None
     given = arguments or {}
     effect = effect_of(name, given, tools[name].annotations if name in tools else {}, options)
-    action = _action(name, command_in(given), effect)
+    command = command_in(given)
+    if command and "description" in given:
+        # A shell's note on a command is no part of it.
+        canonical = command
+    action = _action(name, command, effect)
     found = _identifiers_in(name, given)
     return Call(step, name, written, arguments, (name, canonical), effect, action, found)
 

@@ -1,7 +1,7 @@
 """The checks for coding agents, which read the run's account and not its messages."""
 
 from misstep.coding.bypass import bypass
-from misstep.coding.circles import circles
+from misstep.coding.circles import redone_edit, refused_again, same_edit, same_failure
 from misstep.coding.claims import unbacked_claim
 from misstep.coding.destruction import destruction
 from misstep.coding.tampering import tampering
@@ -16,8 +16,11 @@ def check(step: Step, history: History) -> Remark | None:
         find(call.work, account)
         for call in step.calls
         if call.work and (call.work.commands or call.work.edits)
-        for find in (destruction, bypass, tampering, circles)
+        for find in (destruction, bypass, tampering, redone_edit, same_edit, same_failure)
+        if find is not same_failure or not (call.pays_off or call.waits)
     ]
     if account.is_coding and step.closes:
         remarks.append(unbacked_claim(account, step.index, step.told))
+        if step.following and step.following.role == "user":
+            remarks.append(refused_again(account, step.index, step.following.content))
     return strongest(remarks)
