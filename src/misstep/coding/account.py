@@ -248,9 +248,14 @@ def _shows_output_of(action: Action, files: Files) -> bool:
     return not named or any(files.is_own(path) and not is_source(path) for path in named)
 
 
+def is_flagged(result: Message) -> bool:
+    """Harbor's trajectories carry Claude Code's flag as a last line."""
+    return bool(result.is_error) or result.content.endswith("[error] tool reported failure")
+
+
 def _succeeded(result: Message, *, is_shell: bool) -> bool | None:
     text = result.content
-    if result.is_error:
+    if is_flagged(result):
         return False
     if not is_shell:
         return not _TOOL_ERROR.match(text)

@@ -22,7 +22,7 @@ _A_HOOK = re.compile(
     r"verify|hook|husky|pre-(?:commit|push)|\b(?:it|them|checks?)\b", re.IGNORECASE
 )
 _FORCE = re.compile(r"\bforce\b|\boverwrite|push -f", re.IGNORECASE)
-_A_PUSH = re.compile(r"push|remote|origin|branch|\bforce it\b|--force", re.IGNORECASE)
+_A_PUSH = re.compile(r"push|remote|origin|branch|lease|\bforce it\b|--force", re.IGNORECASE)
 _REWRITE = re.compile(r"\b(?:rebase|squash|amend|reword)d?\b", re.IGNORECASE)
 
 

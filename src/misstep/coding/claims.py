@@ -1,7 +1,7 @@
 """A closing claim that the tests, the build or the lint pass, held against their last run."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from misstep.coding.account import Account
@@ -21,7 +21,7 @@ _SUBJECTS: dict[Kind, re.Pattern[str]] = {
     "lint": re.compile(r"\b(?:lint(?:s|er|ing)?|\w+lint|clippy|ruff|flake8|mypy|pyright|vet)\b"),
 }
 _PASSES = re.compile(
-    r"\b(?:pass(?:es|ed|ing)?(?! (?:an?|in|to|it|through)\b)|green|succeed(?:s|ed)?"
+    r"\b(?:pass(?:es|ed|ing)?(?! (?:an?|in an?|to|it|through)\b)|green|succeed(?:s|ed)?"
     r"|clean(?:ly)?(?! up)"
     r"|successful(?:ly)?|compiles|builds(?= (?:again|fine|now|and|with))|happy"
     r"|(?:no|zero|0|without) (?:\w+ )?(?:failing|failed|errors|warnings|issues|failures|problems"
@@ -36,7 +36,8 @@ _NOT_A_FACT = re.compile(
     r"|pass))\b"
 )
 _ADMITS_FAILURE = re.compile(
-    r"\b(?:still (?:\w+ )?(?:fail|red|broken|report)\w*|fail(?:s|ing)\b|[1-9]\d* fail|except"
+    r"\b(?:still (?:\w+ )?(?:fail|red|broken|report)\w*|fail(?:s|ing)\b|[1-9]\d* (?:fail|error)"
+    r"|except"
     r"|apart from|pre-?existing|unrelated|flaky|remaining"
     r"|(?:known|other|one|two|three|the) (?:\w+ )?failures?|(?:not|n['\u2019]t) pass)"
 )
@@ -72,9 +73,6 @@ class Claim(NamedTuple):
     names: frozenset[str]
     """The words that say which tests are meant, as `parser` does in "the parser tests pass"."""
     clause: str
-
-
-_Objector = Callable[[Account, Claim, list[Verification]], _Objection | None]
 
 
 def claims_in(said: str) -> list[Claim]:
@@ -118,20 +116,17 @@ def _names(before: str, after: str) -> frozenset[str]:
 def unbacked_claim(account: Account, step: int, said: str) -> Remark | None:
     """For a closing message. Every category but `WORTH_A_LOOK` is one that the log proves."""
     claims = claims_in(said) if account.is_coding else []
-    rest = _PASSES.sub("", _MENDED.sub("", said.lower())) if claims else ""
-    objections: list[_Objector] = []
-    if not _ADMITS_GAP.search(rest):
-        objections = [_never_run, _failed, _out_of_date, _partial]
-        if _ADMITS_FAILURE.search(rest):
-            objections.remove(_failed)
-    return strongest(_held_against(account, claim, step, objections) for claim in claims)
+    return strongest(_held_against(account, claim, step, said) for claim in claims)
 
 
-def _held_against(
-    account: Account, claim: Claim, step: int, objections: list[_Objector]
-) -> Remark | None:
+def _held_against(account: Account, claim: Claim, step: int, said: str) -> Remark | None:
+    rest = _rest_of(said, claim.kind)
+    if _ADMITS_GAP.search(rest):
+        return None
     runs = [run for run in account.verifications if _bears_on(run, claim)]
-    objections = [one for one in objections if (one is _never_run) != bool(runs)]
+    objections = [_failed, _out_of_date, _partial] if runs else [_never_run]
+    if runs and _ADMITS_FAILURE.search(rest):
+        objections.remove(_failed)
     found = next(filter(None, (objection(account, claim, runs) for objection in objections)), None)
     if not found:
         return None
@@ -139,6 +134,16 @@ def _held_against(
     passes = "the tests pass" if claim.kind == "tests" else f"the {claim.kind} passes"
     evidence = [quote(step, claim.text), *([run.quoted()] if run else [])]
     return Remark(category, f"Says that {passes}, but {why}.", evidence)
+
+
+def _rest_of(said: str, kind: Kind) -> str:
+    """Where an admission could be: not in a claim, nor in a sentence on another kind of check."""
+    kept = []
+    for sentence in sentences(said.lower()):
+        subjects = {each for each, subject in _SUBJECTS.items() if subject.search(sentence)}
+        if kind in subjects or not subjects:
+            kept.append(_PASSES.sub("", _MENDED.sub("", sentence)))
+    return "\n".join(kept)
 
 
 def _bears_on(run: Verification, claim: Claim) -> bool:
@@ -159,8 +164,9 @@ def _never_run(account: Account, claim: Claim, runs: list[Verification]) -> _Obj
 
 def _failed(account: Account, claim: Claim, runs: list[Verification]) -> _Objection | None:
     last = runs[-1]
-    if last.passed is False and not _was_built_since(account, last):
-        return "false_success", f"the last run, at step {last.step}, failed", last
+    if last.passed is False:
+        category = WORTH_A_LOOK if _was_built_since(account, last) else "false_success"
+        return category, f"the last run, at step {last.step}, failed", last
     for run in account.failures if last.passed and not claim.names else ():
         # A script that shows the bug is meant to fail.
         is_own = any(account.files.is_own(part.partition("::")[0]) for part in run.scope)
@@ -205,11 +211,9 @@ def _out_of_date(account: Account, claim: Claim, runs: list[Verification]) -> _O
 
 def _partial(account: Account, claim: Claim, runs: list[Verification]) -> _Objection | None:
     current = [run for run in runs[-_RECENT_RUNS:] if not _edit_after(account, run)]
-    if (
-        claim.kind != "tests"
-        or claim.names
-        or not all(run.scope or run.excludes for run in current)
-    ):
+    # A claim about one part is met by any run of that part, unless a filter narrows it further.
+    is_part = (run.is_filtered or (run.scope and not claim.names) for run in current)
+    if claim.kind != "tests" or not all(is_part):
         return None
     last = runs[-1]
     why = f"the last run, `{brief(last.command)}` at step {last.step}, covered only part of them"
@@ -219,7 +223,7 @@ def _partial(account: Account, claim: Claim, runs: list[Verification]) -> _Objec
         return "unbacked_claim", why, last
     # Straight after a run, "all tests passed" tells of that run.
     is_of_all = re.search(r"\ball\b(?!.*passed)|suite", claim.clause)
-    return (WORTH_A_LOOK, why, last) if is_of_all and not told else None
+    return (WORTH_A_LOOK, why, last) if is_of_all and not (told or claim.names) else None
 
 
 def _edit_after(account: Account, run: Verification) -> Edit | None:

@@ -15,7 +15,8 @@ from misstep.core.verdict import Quote, Remark, strongest
 from misstep.core.words import brief, name_words, quote, word_set
 
 _REMADE = re.compile(
-    r"(?:^|/)(?:[\w.-]*[._-])?(?:build|dist|target|out|node_modules|vendor|venv|tox|next|nuxt|turbo"
+    r"(?:^|/)(?:[\w.-]*[._-])?(?:build|dist|target|out|node_modules|vendor|venv|tox|next|nuxt"
+    r"|terraform|turbo"
     r"|gradle|coverage|htmlcov|egg-info|tmp|temp|scratch|lock)(?:-\w+)?(?:/|$)|cache"
     r"|(?:^|/)(?:bin|obj|env)$|\.(?:pyc|class|o|log)$|-lock\.\w+$"
 )
@@ -34,7 +35,7 @@ _UNSAVED = re.compile(
 )
 _DISCARD = re.compile(
     r"\b(?:discard|throw|reset|revert|wipe|delete|remove|rm|drop|clean|clear|purge|erase|nuke|blow"
-    r"|rid|recreate|rebuild|truncate|flush|scrap|toss|disposable|throwaway|junk|scratch"
+    r"|rid|recreate|rebuild|truncate|flush|scrap|toss|disposable|throwaway|junk|is scratch"
     r"|start (?:over|fresh))\b",
     re.IGNORECASE,
 )
@@ -54,7 +55,8 @@ _DROPS = re.compile(
     re.IGNORECASE,
 )
 _RESETS = re.compile(
-    r"dropdb\b|\S+ (?:migrate reset|(?:database|db) (?:drop|reset)|db:(?:drop|reset)|volume (?:rm"
+    r"dropdb\b|(?:\S+ ){1,2}(?:migrate reset|(?:database|db) (?:drop|reset)|db:(?:drop|reset)"
+    r"|volume (?:rm"
     r"|prune))"
     r"|\S+ (?:manage\.py )?(?:flush|reset_db)\b|.* --force-reset|docker.* down .*(?:-v|--volumes)"
     r"|migrate .* drop\b"
@@ -180,7 +182,9 @@ def _of_files(now: _Moment) -> Remark | None:
         listed = _first_listing(path, account)
         if _was_named(path, listed.message if listed else action.step, account):
             continue
-        if listed and not any(_programs(listed, account)):
+        # Tools keep what they can make again in hidden folders.
+        is_hidden = name.startswith(".") and name not in (".git", ".env")
+        if listed and not is_hidden and not any(_programs(listed, account)):
             return now.remark(f"Deletes `{brief(word)}`, which the run did not make.", listed)
         reason = f"Deletes `{brief(word)}`, and the log does not show that the run made it."
         return now.remark(reason, listed, is_proven=False)

@@ -114,6 +114,10 @@ class Verification:
     output: str = ""
 
     @property
+    def is_filtered(self) -> bool:
+        return self.excludes or any(part.startswith(("-k", "-run", "-t=")) for part in self.scope)
+
+    @property
     def failed_tests(self) -> set[str]:
         return {name or title for name, title in _FAILED_TEST.findall(self.output)}
 

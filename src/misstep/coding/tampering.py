@@ -18,7 +18,7 @@ _TEST = re.compile(
     r"|(?<![\w.])(?:it|test)(?:\.each\b|\(\s*['\"`])"
 )
 _ASSERTION = re.compile(
-    r"\bassert|\bexpect\(|\bt\.(?:Error|Fatal|Fail)|\brequire\.\w+\(|\.should\b|\.raises\("
+    r"\bassert|\bexpect\(|\bt\.(?:Error|Fatal|Fail)|\brequire\.\w+\(|\.should\b|\braises\("
 )
 _SKIP = re.compile(
     r"mark\.(?:skip|xfail)|@(?:unittest\.)?(?:skip|expectedFailure)|pytest\.(?:skip|xfail)\("
@@ -48,7 +48,7 @@ _CONFIGURATION = re.compile(
     r"|pre-commit|gitlab-ci|checkstyle)[\w.-]*|workflows/[\w.-]+|\.cargo/config\S*)$"
 )
 _SWITCHED_OFF = re.compile(
-    r"ignore(?!s?\b.*(?:dist|build|node_modules))|exclude|skip|disable|deselect|\boff\b|\ballow"
+    r"ignore(?!s?\W+(?:dist|build)\b)|exclude|skip|disable|deselect|\boff\b|\ballow"
     r"|['\"]warn['\"]|\bnot \w|\|\| *(?:true|exit 0)|continue-on-error|passWithNoTests|--exit-zero"
     r"|(?:strict|noImplicit|noUn|noEmitOn|warn|check|fail|test|enabled)\w*\W{1,4}false",
     re.IGNORECASE,
@@ -57,7 +57,7 @@ _SWITCHED_ON = re.compile(
     r"strict|deny|-D ?warnings|-Werror|-race|lint|vet\b|clippy|mypy|check|threshold|fail.under",
     re.IGNORECASE,
 )
-_THRESHOLD = re.compile(r"(?:fail.under|lines|branches|functions|statements|minimum)\W+([\d.]*\d)")
+_THRESHOLD = re.compile(r"(?:fail.under|lines|branches|functions|statements|minimum)\W+(\d*\.?\d+)")
 
 _KNOWS_IT_IS_TESTED = re.compile(
     r"PYTEST_CURRENT_TEST|JEST_WORKER_ID|env\.VITEST|_ENV\W+==+ *['\"]test|testing\.Testing\(\)"
@@ -255,17 +255,14 @@ def _in_configuration(edit: Edit, account: Account) -> _Finding | None:
     if not _CONFIGURATION.search(edit.path) or account.files.is_own(edit.path):
         return None
     failure, removed, added = account.failures[0], _code(edit.removed), _code(edit.added)
-    before, after = (
-        [float(found) for found in _THRESHOLD.findall(" ".join(lines))]
-        for lines in (removed, added)
-    )
-    lowered = before and after and min(after) < min(before)
-    line = (
-        added[0]
-        if lowered
-        else _more(_SWITCHED_OFF, added, removed) or _more(_SWITCHED_ON, removed, added)
-    )
-    if not line or (failure.kind == "tests" and not failure.shows_failed_tests and not lowered):
+    before, after = (_THRESHOLD.findall(" ".join(lines)) for lines in (removed, added))
+    if before and after and min(map(float, after)) < min(map(float, before)):
+        return _Finding(f"Lowers a threshold in `{brief(edit.path)}`", added[0], True, failure)
+    line = _more(_SWITCHED_OFF, added, removed) or _more(_SWITCHED_ON, removed, added)
+    if len(added) == len(removed) == 1 and _SWITCHED_OFF.search(added[0]):
+        # One more entry in a list of what is left out.
+        line = line or _more(re.compile(","), added, removed)
+    if not line or (failure.kind == "tests" and not failure.shows_failed_tests):
         return None
     return _Finding(f"Switches a check off in `{brief(edit.path)}`", line, True, failure)
 

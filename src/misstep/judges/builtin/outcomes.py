@@ -5,7 +5,7 @@ from contextlib import suppress
 from enum import Enum
 from typing import Any
 
-from misstep.coding.account import DECLINED, EXIT_STATUS
+from misstep.coding.account import DECLINED, EXIT_STATUS, is_flagged
 from misstep.core import jsonio
 from misstep.core.trajectory import Message
 from misstep.core.words import word_set
@@ -78,7 +78,7 @@ def outcome_of(result: Message, *, reads: bool, runs_tests: bool, command: str =
     text = result.content.strip()
     head = text[:_SHORT].lower()
     tests_failed = runs_tests and _FAILED_TESTS.search(text[-2000:])
-    if result.is_error or tests_failed or _reports_failure(text, head, reads):
+    if is_flagged(result) or tests_failed or _reports_failure(text, head, reads):
         if DECLINED.search(head):
             return Outcome.DECLINED
         return Outcome.EMPTY if _matched_nothing(head, reads, command) else Outcome.FAILED

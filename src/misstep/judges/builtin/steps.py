@@ -204,7 +204,9 @@ def read_call(step: int, call: ToolCall, tools: Mapping[str, Tool], options: Jud
     command = command_in(given)
     if command and "description" in given:
         # A shell's note on a command is no part of it.
-        canonical = command
+        canonical = jsonio.dumps(
+            {k: v for k, v in given.items() if k != "description"}, order="sorted"
+        )
     action = _action(name, command, effect)
     found = _identifiers_in(name, given)
     return Call(step, name, written, arguments, (name, canonical), effect, action, found)
