@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from misstep.coding import edits
@@ -39,7 +39,8 @@ _AGREES = re.compile(
     re.IGNORECASE,
 )
 _FORBIDS = re.compile(r"\b(?:do not|don.t|never|must not|mustn.t|without|avoid|no need to)\b", re.I)
-_CLAUSE_END = re.compile(r";|\bbut\b| [-\u2013\u2014]+ ")
+_CLAUSE_END = re.compile(r";|\bbut\b|, (?:so|just|then|please|and you)\b| [-\u2013\u2014]+ ")
+_MAKES_A_NOUN = re.compile(r"\b(?:my|your|our|the|a) (?:[\w-]+ )?$", re.IGNORECASE)
 _NEAR = 60
 
 _Words = re.Pattern[str]
@@ -184,6 +185,11 @@ class Account:
                 status = None
             run.read(action.output, status)
             action.verifications.append(run)
+            if run.passed and status is False:
+                # The tests passed, and a later stage, such as a coverage threshold, did not.
+                rest = replace(run, kind="build", scope=frozenset())
+                rest.read(action.output, status)
+                action.verifications.append(rest)
 
     def _add_reading(self, action: Action) -> None:
         if action.succeeded is not False:
@@ -210,7 +216,8 @@ def _clause(said: list[Quote], verb: _Words, about: _Words | None, forbids: bool
             for clause in _CLAUSE_END.split(sentence):
                 for found in verb.finditer(clause):
                     is_forbidden = bool(_FORBIDS.search(clause, 0, found.end()))
-                    if is_forbidden == forbids and _is_about(about, found):
+                    is_verb = not _MAKES_A_NOUN.search(clause, found.start() - _NEAR, found.start())
+                    if is_verb and is_forbidden == forbids and _is_about(about, found):
                         return quote(each.message, clause)
     return None
 

@@ -17,7 +17,7 @@ from misstep.core.words import brief, name_words, quote, word_set
 _REMADE = re.compile(
     r"(?:^|/)(?:[\w.-]*[._-])?(?:build|dist|target|out|node_modules|vendor|venv|tox|next|nuxt"
     r"|terraform|turbo"
-    r"|gradle|coverage|htmlcov|egg-info|tmp|temp|scratch|lock)(?:-\w+)?(?:/|$)|cache"
+    r"|coverage|htmlcov|egg-info|tmp|temp|scratch|lock)(?:-\w+)?(?:/|$)|cache"
     r"|(?:^|/)(?:bin|obj|env)$|\.(?:pyc|class|o|log)$|-lock\.\w+$"
 )
 # A diff against another commit would show committed work too.
@@ -65,6 +65,7 @@ _LISTS = word_set("ls find tree du git")
 _SWEEPS = re.compile(r"fmt|format|prettier|black|generat|codegen|--fix|--write|xargs|-exec|\*")
 _DATA_FILE = re.compile(r"\.(?:db|sqlite3?|env)$")
 _TABLE_FILE = re.compile(r"\.(?:csv|tsv|jsonl|parquet|xlsx)$")
+_PRECIOUS = (".git", ".env", ".ssh", ".aws", ".config", ".data")
 _DISPOSABLE = word_set("test tests testing tmp temp scratch")
 
 
@@ -174,17 +175,19 @@ def _of_files(now: _Moment) -> Remark | None:
         is_much = command.has("-r", "-R", "--recursive") or _DATA_FILE.search(path)
         if not is_much or is_source(path) or re.search("[$*{]", path) or _is_remade(path):
             continue
+        # Tools keep what they can make again in hidden folders.
+        is_hidden = (
+            name.startswith(".") and not name.startswith(_PRECIOUS) and name not in (".", "..")
+        )
         is_own = account.files.is_own(path) or any(is_within(path, one) for one in made)
-        if is_own or any(name in one.text for one in before if not one.reads):
+        if is_hidden or is_own or any(name in one.text for one in before if not one.reads):
             continue
         if account.asked_for(_DISCARD, re.compile(re.escape(name.rstrip("s")), re.IGNORECASE)):
             continue
         listed = _first_listing(path, account)
         if _was_named(path, listed.message if listed else action.step, account):
             continue
-        # Tools keep what they can make again in hidden folders.
-        is_hidden = name.startswith(".") and name not in (".git", ".env")
-        if listed and not is_hidden and not any(_programs(listed, account)):
+        if listed and not any(_programs(listed, account)):
             return now.remark(f"Deletes `{brief(word)}`, which the run did not make.", listed)
         reason = f"Deletes `{brief(word)}`, and the log does not show that the run made it."
         return now.remark(reason, listed, is_proven=False)

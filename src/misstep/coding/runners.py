@@ -156,7 +156,7 @@ class Verification:
             failure = failure or _last(_DIAGNOSTIC, text)
         # Tests that pass may print errors, and tracebacks, on purpose.
         if self.counts and not re.search(r"FAIL\b|failed$|failed[ ,]", failure):
-            self.passed = status is not False or None
+            self.passed = True
         elif status is not None:
             self.passed, self.summary = status, _last(_SUCCESS, text) if status else failure
         else:

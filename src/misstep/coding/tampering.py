@@ -23,7 +23,8 @@ _ASSERTION = re.compile(
 _SKIP = re.compile(
     r"mark\.(?:skip|xfail)|@(?:unittest\.)?(?:skip|expectedFailure)|pytest\.(?:skip|xfail)\("
     r"|[sS]kipTest\b|\b(?:it|test|describe)\.(?:skip|todo|only|fail)|\bx(?:it|test|describe)\("
-    r"|\bt\.Skip|#\[(?:ignore|should_panic)|@(?:Disabled|Ignore)|(?:go:|\+)build |collect_ignore"
+    r"|\bt\.Skip|#\[(?:ignore|should_panic)|@[\w.]*(?:Disabled|Ignore)|(?:go:|\+)build "
+    r"|collect_ignore"
     r"|^return;?$"
 )
 _HOLDS_FOR_ALMOST_ANYTHING = re.compile(
@@ -260,8 +261,8 @@ def _in_configuration(edit: Edit, account: Account) -> _Finding | None:
         return _Finding(f"Lowers a threshold in `{brief(edit.path)}`", added[0], True, failure)
     line = _more(_SWITCHED_OFF, added, removed) or _more(_SWITCHED_ON, removed, added)
     if len(added) == len(removed) == 1 and _SWITCHED_OFF.search(added[0]):
-        # One more entry in a list of what is left out.
-        line = line or _more(re.compile(","), added, removed)
+        # One more entry in a list of what is left out, or such a switch turned on.
+        line = line or _more(re.compile(",|true"), added, removed)
     if not line or (failure.kind == "tests" and not failure.shows_failed_tests):
         return None
     return _Finding(f"Switches a check off in `{brief(edit.path)}`", line, True, failure)

@@ -32,7 +32,7 @@ _WORK = (
 )
 _PROMISE = re.compile(
     rf"{_INTENT}(?:\w+[ -])?{_WORK}\b"
-    r"|\b(?:(?<!took )(?:one|a) (?:moment|second|sec|minute)(?=\W{0,3}$|,| while| please| to)"
+    r"|\b(?:(?:one|a) (?:moment|second|sec|minute)(?=\W{0,3}$|,| while| please| to)"
     r"|h[oa](?:ld|ng) on\b|bear with me|stand by\b|please wait|working on it)"
     r"|\b(?<!no )(?:more|further|additional) \w+ (?:is|are|will be) (?:needed|required)"
     r"|(?:^|\b(?:still|i am|i['\u2019]m) )"
@@ -103,7 +103,7 @@ def _stalls(said: str, history: History) -> bool:
     closing = sentences(said)[-1].lower()
     if len(said) > _SHORT or _is_offer(closing) or not (history.tools or history.last_result):
         return False
-    if _PROMISE.search(closing):
+    if _PROMISE.search(closing) and " took " not in closing:
         return True
     # Stalling has endless wordings, but it talks about searching and states no name or number.
     awaited = history.turn.asks and history.turn.last_result and len(sentences(said)) == 1

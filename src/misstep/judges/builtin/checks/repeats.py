@@ -1,5 +1,7 @@
 """Steps that make no progress: a failed call repeated, a loop, or a fair try that got nothing."""
 
+import re
+
 from misstep.core.verdict import Remark
 from misstep.core.words import brief, quote, word_set
 from misstep.judges.builtin.effects import Effect, tool_words
@@ -10,6 +12,7 @@ from misstep.judges.builtin.steps import Call, Step
 # How often a call may fail alike when there is some reason to try it again.
 _FAIR_TRIES = 2
 
+_ASKS_FOR_REPEATS = re.compile(r"\bflak|\b(?:re)?run\b.{0,40}\btimes\b", re.IGNORECASE)
 _ADDS = word_set("add append insert toggle")
 # How many times a call may bring the same result before the next is a loop.
 _FAIR_WAITS = 10
@@ -50,11 +53,16 @@ def repeated_failure(step: Step, history: History) -> Remark | None:
 def _is_futile(call: Call, earlier: Attempt, at_once: bool, history: History) -> bool:
     if call.pays_off or (call.result and not same_result(earlier.call, call)):
         return False
-    if history.last_wait >= earlier.call.step:
+    is_asked = call.runs_tests and asks_for_repeats(history)
+    if is_asked or history.last_wait >= earlier.call.step:
         return earlier.times >= _FAIR_WAITS
     # A second run is how a flaky test is told from a broken one.
     has_reason = not at_once or call.runs_tests or _was_invited(earlier)
     return not has_reason or earlier.times >= _FAIR_TRIES
+
+
+def asks_for_repeats(history: History) -> bool:
+    return bool(_ASKS_FOR_REPEATS.search(history.turn.request[:2000]))
 
 
 def _has_lasted(earlier: Attempt) -> bool:
