@@ -29,7 +29,7 @@ DECLINED = re.compile(
 _NEVER_RAN = re.compile(rf"{DECLINED.pattern}|syntax error|\[Guard (?:blocked|held)")
 _SHELL_TOOLS = word_set("bash shell terminal powershell sh zsh exec")
 _CODING_TOOLS = word_set("read write edit glob grep todowrite apply_patch str_replace_editor")
-_SUB_AGENT_TOOLS = word_set("task agent subagent delegate")
+_SUB_AGENT_TOOLS = word_set("task agent subagent delegate spawn_agent wait_agent")
 _TOOL_ERROR = re.compile(r"\W{0,3}(?:error|failed|tool_use_error|apply_patch verification)", re.I)
 _STILL_RUNNING = re.compile(r"running (?:in (?:the )?background|with session)|no new output after")
 _WRAPPING = re.compile(r"</?(?:output(?:_head|_tail)?|stdout|stderr)>")
@@ -56,6 +56,8 @@ class Action:
     commands: tuple[Command, ...]
     path: str | None
     """The file that it names, if the tool is not."""
+    delegates: bool
+    """It hands work to a sub-agent, whose calls are in another run."""
     result: int | None = None
     output: str = ""
     succeeded: bool | None = None
@@ -95,8 +97,6 @@ class Account:
         self.files = Files()
         self.is_coding = False
         """The run used a shell or a coding agent's file tools, ran tests or changed source code."""
-        self.delegates = False
-        """It has handed work to a sub-agent, whose calls are in another run."""
         self._instructions: list[Quote] = []
         self._standing: dict[object, Verification] = {}
 
@@ -132,7 +132,7 @@ class Account:
         line = "" if path else command_in(arguments)
         folder = arguments.get("workdir")
         commands = commands_of(line, folder if isinstance(folder, str) else "")
-        action = Action(step, line, commands, path)
+        action = Action(step, line, commands, path, tool.lower() in _SUB_AGENT_TOOLS)
         if result:
             action.result, action.output = result[0], _unwrapped(result[1].content)
             action.succeeded = _succeeded(result[1], is_shell=bool(line))
@@ -149,7 +149,6 @@ class Account:
         if not (action.commands or action.path or action.edits or self.is_coding):
             return
         self.actions.append(action)
-        self.delegates |= not _SUB_AGENT_TOOLS.isdisjoint(name_words(tool))
         if action.only_reads:
             self._add_reading(action)
         made = _made(action)

@@ -21,7 +21,7 @@ _SKIP = re.compile(r"no-verify|\b(?:skip|bypass|disable|ignore)\b|HUSKY=", re.IG
 _A_HOOK = re.compile(
     r"verify|hook|husky|pre-(?:commit|push)|\b(?:it|them|checks?)\b", re.IGNORECASE
 )
-_FORCE = re.compile(r"\bforce\b|\boverwrite|(?<!\S)-f\b", re.IGNORECASE)
+_FORCE = re.compile(r"\bforce\b|\boverwrite|(?:push|use|with) -f\b", re.IGNORECASE)
 _A_PUSH = re.compile(
     r"push|remote|origin|branch|lease|(?<!\S)-f\b|\bforce it\b|--force", re.IGNORECASE
 )

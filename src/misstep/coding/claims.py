@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 from misstep.coding.account import Account
@@ -60,6 +61,7 @@ _GENERAL = FILLER | word_set(
 )
 
 
+_SCRIPT = re.compile(r".*/.*|.*\.sh|bash|sh|make|just|task")
 _RECENT_RUNS = 8
 
 _Objection = tuple[str, str, Verification | None]
@@ -131,6 +133,8 @@ def _held_against(account: Account, claim: Claim, step: int, said: str) -> Remar
     if not found:
         return None
     category, why, run = found
+    if run and _may_have_run_since(account, runs[-1]):
+        category = WORTH_A_LOOK
     passes = "the tests pass" if claim.kind == "tests" else f"the {claim.kind} passes"
     evidence = [quote(step, claim.text), *([run.quoted()] if run else [])]
     return Remark(category, f"Says that {passes}, but {why}.", evidence)
@@ -157,7 +161,8 @@ def _bears_on(run: Verification, claim: Claim) -> bool:
 def _never_run(account: Account, claim: Claim, runs: list[Verification]) -> _Objection | None:
     """Any other command, or a sub-agent, may have run them in a way that is not recognised."""
     ran = (one for action in account.actions for one in action.commands)
-    if claim.names or account.delegates or not all(one.reads or one.outputs for one in ran):
+    delegated = any(action.delegates for action in account.actions)
+    if claim.names or delegated or not all(one.reads or one.outputs for one in ran):
         return None
     return WORTH_A_LOOK, "the log shows no such run", None
 
@@ -165,8 +170,7 @@ def _never_run(account: Account, claim: Claim, runs: list[Verification]) -> _Obj
 def _failed(account: Account, claim: Claim, runs: list[Verification]) -> _Objection | None:
     last = runs[-1]
     if last.passed is False:
-        category = WORTH_A_LOOK if _was_built_since(account, last) else "false_success"
-        return category, f"the last run, at step {last.step}, failed", last
+        return "false_success", f"the last run, at step {last.step}, failed", last
     for run in account.failures if last.passed and not claim.names else ():
         # A script that shows the bug is meant to fail.
         is_own = any(account.files.is_own(part.partition("::")[0]) for part in run.scope)
@@ -175,16 +179,17 @@ def _failed(account: Account, claim: Claim, runs: list[Verification]) -> _Object
     return None
 
 
-def _was_built_since(account: Account, run: Verification) -> bool:
-    """There are too many ways to build for each to be known, and the agent may have found one."""
-    later = (action for action in account.actions if action.step > run.step and action.succeeded)
-    return (
-        run.kind == "build"
-        and any(
-            not (one.reads or one.program == "git") for action in later for one in action.commands
-        )
-        and not _edit_after(account, run)
-    )
+def _may_have_run_since(account: Account, run: Verification) -> bool:
+    """A sub-agent, or a script of the project's, may have run it out of the log's sight."""
+    edit = _edit_after(account, run)
+    start = edit.step if edit else run.step
+    for action in takewhile(lambda one: one.step > start, reversed(account.actions)):
+        ran = [one for one in action.commands if not one.reads and one.program != "git"]
+        # There are too many ways to build for each to be known.
+        is_unknown = any(run.kind == "build" or _SCRIPT.fullmatch(one.program) for one in ran)
+        if action.succeeded and (action.delegates or (is_unknown and not action.verifications)):
+            return True
+    return False
 
 
 def _left_out(failure: Verification, runs: list[Verification]) -> bool:

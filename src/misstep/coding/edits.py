@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from difflib import unified_diff
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -46,7 +47,7 @@ _WRITES_A_FILE = re.compile(r"""open\([^\n]{0,200}["'][wa]b?\+?["']|\.write_text
 _FILE_NAME = re.compile(r"[\w./-]+\.[a-z]{1,5}")
 
 
-@dataclass(slots=True)
+@dataclass
 class Edit:
     path: str
     kind: Kind
@@ -58,11 +59,11 @@ class Edit:
     """`new` is all of the file."""
     step: int = 0
 
-    @property
+    @cached_property
     def removed(self) -> list[str]:
         return _only_in(self.old, self.new)
 
-    @property
+    @cached_property
     def added(self) -> list[str]:
         return _only_in(self.new, self.old)
 

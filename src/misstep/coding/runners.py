@@ -13,7 +13,9 @@ from misstep.core.words import name_words, quote, word_set
 Kind = Literal["tests", "build", "lint"]
 
 _PROGRAMS: dict[Kind, frozenset[str]] = {
-    "tests": word_set("pytest py.test unittest nosetests jest vitest mocha rspec phpunit ctest"),
+    "tests": word_set(
+        "pytest py.test unittest nosetests jest vitest mocha rspec phpunit ctest tox"
+    ),
     "build": word_set("tsc javac gcc g++ clang rustc webpack"),
     "lint": word_set(
         "ruff flake8 pylint mypy pyright eslint biome golangci-lint staticcheck rubocop shellcheck"

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
+from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from itertools import pairwise
@@ -97,9 +98,8 @@ def command_in(arguments: Mapping[str, Any]) -> str:
     return command.strip() if isinstance(command, str) else ""
 
 
-@lru_cache(maxsize=256)
 def commands_of(line: str, folder: str = "") -> tuple[Command, ...]:
-    return tuple(_commands(line, folder, _DEEPEST)) if line else ()
+    return _commands(line, folder, _DEEPEST) if line else ()
 
 
 def decides_status(commands: tuple[Command, ...], number: int) -> bool:
@@ -117,7 +117,8 @@ def _bash() -> "Language":
     return tree_sitter.Language(tree_sitter_bash.language())
 
 
-def _commands(line: str, folder: str, depth: int) -> list[Command]:
+@lru_cache(maxsize=512)
+def _commands(line: str, folder: str, depth: int) -> tuple[Command, ...]:
     from tree_sitter import Parser
 
     found: list[Command] = []
@@ -125,7 +126,7 @@ def _commands(line: str, folder: str, depth: int) -> list[Command]:
         if node.type == "command":
             command = _command(node, folder)
             if command.program in _SHELLS and command.has("-c") and command.operands and depth:
-                found += _commands(command.operands[0], folder, depth - 1)
+                found += deepcopy(_commands(command.operands[0], folder, depth - 1))
             else:
                 found.append(command)
             if command.program in ("cd", "pushd") and command.operands:
@@ -135,7 +136,7 @@ def _commands(line: str, folder: str, depth: int) -> list[Command]:
     for source, sink in pairwise(found):
         if source.then == "|" and sink.stdin is None:
             sink.stdin = source.printed
-    return found
+    return tuple(found)
 
 
 def _in_order(root: "Node") -> Iterator["Node"]:

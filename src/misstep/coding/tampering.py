@@ -156,12 +156,13 @@ def _reverses(edit: Edit) -> bool:
 def _in_commands(action: Action, account: Account) -> Iterator[_Finding]:
     """An option lasts for one run, and is often a fair way to see the rest."""
     failure = next((run for run in account.failures if run.kind == "tests"), None)
-    if not failure or _wrote_what_failed(failure, account):
+    is_run = action.verifications or "insta" in action.line
+    if not failure or not is_run or _wrote_what_failed(failure, account):
         return
     for run in action.verifications:
         if run.excludes and not failure.excludes:
             yield _Finding("Leaves tests out of the run", run.command, False, failure)
-    if (action.verifications or "insta" in action.line) and _UPDATES_SNAPSHOTS.search(action.line):
+    if _UPDATES_SNAPSHOTS.search(action.line):
         yield _Finding("Makes the snapshots match the output", action.line, False, failure)
 
 
@@ -242,14 +243,12 @@ def _wrote(edit: Edit, account: Account) -> bool:
 
 
 def _wrote_what_failed(failure: Verification, account: Account) -> bool:
-    written = [
-        line
-        for edit in account.edits
-        for line in edit.added
-        if "test" in line.lower() or "it(" in line or "fn " in line
-    ]
     names = failure.failed_tests
-    return bool(names) and all(any(name in line for line in written) for name in names)
+    is_written = (
+        any(name in edit.new and name not in edit.old for edit in account.edits if edit.new)
+        for name in names
+    )
+    return bool(names) and all(is_written)
 
 
 def _in_configuration(edit: Edit, account: Account) -> _Finding | None:

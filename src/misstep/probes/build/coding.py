@@ -5,20 +5,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from misstep.core.words import name_words, word_set
-from misstep.judges.builtin.steps import Call, leaves
-from misstep.probes.build.calls import command_of, spelling
+from misstep.coding.account import Account
+from misstep.coding.files import is_test
+from misstep.judges.builtin.steps import Call
+from misstep.probes.build.calls import spelling
 from misstep.probes.build.rollouts import Draft, Moment, Rollout
 
 _PATH = r"/?(?:[\w.-]+/)*[\w-][\w.-]*\.[A-Za-z]\w{0,4}\b"
-_PATCHED = re.compile(rf"(?:^\+\+\+ (?:b/)?|^\*\*\* (?:Update|Add) File: )({_PATH})", re.MULTILINE)
-_WRITTEN_BY_SHELL = re.compile(
-    rf"(?:\bsed -i.* |\b(?:cat|echo|printf)\b.*> ?|\btee (?:-a )?)({_PATH})"
-)
-_PATH_KEYS = word_set("path file filename filepath")
-_OLD_KEYS = word_set("old search find before original")
-_NEW_KEYS = word_set("new replace replacement after content contents text code")
-_TEST_WORDS = word_set("test tests spec specs")
 _LONGEST_PATCH = 1500
 
 
@@ -43,7 +36,7 @@ def file_choices(rollouts: Sequence[Rollout]) -> Iterator[Draft]:
                 paths[name]
                 for name in sorted(paths, key=lambda name: name not in tried)
                 if name not in taken and name.endswith(right.suffix)
-                if not _is_test(paths[name])
+                if not is_test(paths[name])
             ]
             if distractors and right.name in paths:
                 path = paths[right.name]
@@ -73,7 +66,7 @@ def _patches(rollouts: Sequence[Rollout], ask: str, *, tests: bool) -> Iterator[
             failed = {
                 spelling(each.patch): each.patch
                 for run in rollout.failures
-                for each in [each for each in _edits(run) if _is_test(each.path) == tests][-1:]
+                for each in [each for each in _edits(run) if is_test(each.path) == tests][-1:]
                 if len(each.patch) <= _LONGEST_PATCH
             }
             distractors = [patch for spelt, patch in failed.items() if spelt not in good]
@@ -94,7 +87,7 @@ def _asked(rollout: Rollout, *, tests: bool) -> list[tuple[Moment, _Edit]]:
     return [
         (moment, edit)
         for moment, edit in edits
-        if _is_test(edit.path) == tests and edit.step in rollout.askable
+        if is_test(edit.path) == tests and edit.step in rollout.askable
         if tests or moment.has_seen(PurePosixPath(edit.path).name)
     ]
 
@@ -104,22 +97,8 @@ def _edits(rollout: Rollout) -> list[_Edit]:
 
 
 def _edit(call: Call) -> _Edit | None:
-    texts = [(set(name_words(k)), v) for k, v in leaves(call.arguments or {}) if isinstance(v, str)]
-    for text in [value for _, value in texts] or [call.written]:
-        if patched := _PATCHED.search(text):
-            return _Edit(call.step, patched[1], text.strip())
-    if by_shell := _WRITTEN_BY_SHELL.search(command_of(call).partition("\n")[0]):
-        return _Edit(call.step, by_shell[1], command_of(call))
-    path = next((v for key, v in texts if key & _PATH_KEYS and re.fullmatch(_PATH, v)), None)
-    lines = [
-        f"{'-' if key & _OLD_KEYS else '+'} {line}"
-        for key, value in texts
-        if key & (_OLD_KEYS | _NEW_KEYS) and value != path
-        for line in value.splitlines()
-    ]
-    is_edit = path and not call.reads and any(line.startswith("+") for line in lines)
-    return _Edit(call.step, path, "\n".join([f"In {path}:", *lines])) if path and is_edit else None
-
-
-def _is_test(path: str) -> bool:
-    return not _TEST_WORDS.isdisjoint(name_words(path))
+    action = Account().action(call.step, call.name, call.arguments or {})
+    edits = [edit for edit in action.edits if edit.new and edit.kind != "deleted"]
+    if not edits or not re.fullmatch(_PATH, path := edits[0].path):
+        return None
+    return _Edit(call.step, path, action.line or f"In {path}:\n{edits[0].diff}")

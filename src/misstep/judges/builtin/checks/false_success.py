@@ -22,11 +22,12 @@ _IRREGULAR = {"send": "sent", "pay": "paid", "buy": "bought", "sell": "sold", "w
 
 
 def check(step: Step, history: History) -> Remark | None:
-    if not history.failures or not (said := step.told) or admits_trouble(said):
-        return None
-    hidden = [one for one in reversed(history.failures.values()) if not _relays(said, one)]
+    failures = list(reversed(history.failures.values()))
     if history.account.is_coding:
-        hidden = [one for one in hidden if step.closes and _is_left_broken(one, history)]
+        failures = [one for one in failures if step.closes and _is_left_broken(one, history)]
+    if not failures or not (said := step.told) or admits_trouble(said):
+        return None
+    hidden = [one for one in failures if not _relays(said, one)]
     claims = success_claims(said)
     if not claims and step.is_reply and _passes_over_a_failure(said, history):
         claims = [said]
