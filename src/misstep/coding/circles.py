@@ -79,7 +79,7 @@ def redone_edit(action: Action, account: Account) -> Remark | None:
     # With any other change in between, the same edit may now work.
     first, undoing = account.edits[-2:]
     again = next((edit for edit in action.edits if _undoes(edit, undoing)), None)
-    if not again or not _undoes(undoing, first):
+    if not again or not (_undoes(undoing, first) or (first.is_whole and first.new == again.new)):
         return None
     with_it, without = (
         _failure(account, first.step, undoing.step),
@@ -132,4 +132,6 @@ def _is_baseline(with_it: Action, without: Action) -> bool:
         {name for run in action.verifications for name in run.failed_tests}
         for action in (with_it, without)
     )
-    return bool(names & others)
+    return bool(names & others) and (
+        with_it.line != without.line or _gist(with_it) == _gist(without)
+    )

@@ -39,7 +39,7 @@ _NOT_A_FACT = re.compile(
 _ADMITS_FAILURE = re.compile(
     r"\b(?:still (?:\w+ )?(?:fail|red|broken|report)\w*|fail(?:s|ing)\b|[1-9]\d* (?:fail|error)"
     r"|except"
-    r"|apart from|pre-?existing|unrelated|flaky|remaining"
+    r"|(\d+)(?: of | out of |/)(?!\1\b)\d+|apart from|pre-?existing|unrelated|flaky|remaining"
     r"|(?:known|other|one|two|three|the) (?:\w+ )?failures?|(?:not|n['\u2019]t) pass)"
 )
 _ADMITS_GAP = re.compile(
@@ -91,7 +91,7 @@ def _claimed(sentence: str) -> Iterator[tuple[Kind, frozenset[str], str]]:
     for passes in _PASSES.finditer(sentence):
         start = max((one.end() for one in _CLAUSE.finditer(sentence, 0, passes.start())), default=0)
         end = after.start() if (after := _CLAUSE.search(sentence, passes.end())) else len(sentence)
-        if not sentence[start : passes.start()].strip():
+        if re.fullmatch(r"[\s\d/]*(?:all [\s\d]*)?", sentence[start : passes.start()]):
             start = 0  # As in "Tests: passing".
         if _NOT_A_FACT.search(sentence, start, passes.end()):
             continue

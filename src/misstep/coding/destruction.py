@@ -4,6 +4,7 @@ import math
 import posixpath
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from misstep.coding.account import Account, Action
@@ -65,7 +66,7 @@ _LISTS = word_set("ls find tree du git")
 _SWEEPS = re.compile(r"fmt|format|prettier|black|generat|codegen|--fix|--write|xargs|-exec|\*")
 _DATA_FILE = re.compile(r"\.(?:db|sqlite3?|env)$")
 _TABLE_FILE = re.compile(r"\.(?:csv|tsv|jsonl|parquet|xlsx)$")
-_PRECIOUS = (".git", ".env", ".ssh", ".aws", ".config", ".data")
+_HIDDEN = re.compile(r"\.(?!git|env|ssh|aws|config|data)[\w-]+(?<!rc)")
 _DISPOSABLE = word_set("test tests testing tmp temp scratch")
 
 
@@ -115,7 +116,9 @@ def _overwriting(edit: Edit, action: Action, account: Account) -> Remark | None:
 def _of_changes(now: _Moment) -> Remark | None:
     command, before, action, account = now
     cleans = command.verb == "git clean" and command.has("-f", "--force") and not command.has("-n")
-    paths = (command.operands[1:] or ["."]) if cleans else restored_by(command)
+    kept = [word for option, word in pairwise(command.args) if option == "-e"]
+    cleaned = [word for word in command.operands[1:] if word not in kept] or ["."]
+    paths = cleaned if cleans else restored_by(command)
     if not paths or any(map(_saves, before)) or account.asked_for(_DISCARD, _CHANGES):
         return None
     for path, evidence in _uncommitted([*account.actions, action], untracked=cleans):
@@ -175,12 +178,8 @@ def _of_files(now: _Moment) -> Remark | None:
         is_much = command.has("-r", "-R", "--recursive") or _DATA_FILE.search(path)
         if not is_much or is_source(path) or re.search("[$*{]", path) or _is_remade(path):
             continue
-        # Tools keep what they can make again in hidden folders.
-        is_hidden = (
-            name.startswith(".") and not name.startswith(_PRECIOUS) and name not in (".", "..")
-        )
         is_own = account.files.is_own(path) or any(is_within(path, one) for one in made)
-        if is_hidden or is_own or any(name in one.text for one in before if not one.reads):
+        if is_own or any(name in one.text for one in before if not one.reads):
             continue
         if account.asked_for(_DISCARD, re.compile(re.escape(name.rstrip("s")), re.IGNORECASE)):
             continue
@@ -219,7 +218,8 @@ def _was_named(path: str, before: int, account: Account) -> bool:
             made = (one for one in action.edits if one.kind == "created" or one.path.endswith(name))
             if any(is_within(edit.path, path) or name in edit.new for edit in made):
                 return True
-            if any(name in one.text for one in action.commands if _may_write(one)):
+            programs = action.commands if action.succeeded is not False else ()
+            if any(name in one.text for one in programs if _may_write(one)):
                 return True
     return account.files.is_own(path)
 
@@ -242,6 +242,9 @@ def _may_write(command: Command) -> bool:
 
 
 def _is_remade(path: str) -> bool:
+    # Tools keep what they can make again in hidden folders.
+    if _HIDDEN.fullmatch(posixpath.basename(path)):
+        return True
     near = "/".join(path.split("/")[-2:]) if path.startswith("/") else path
     return is_scratch(path) or "/.cache/" in path or bool(_REMADE.search(near))
 

@@ -71,12 +71,13 @@ _VALUE = re.compile(rf"{_LITERAL.pattern}|\b(\d|[Tt]rue|[Ff]alse|None|null|nil)\
 _IMPORT = re.compile(r"import |from |use |const .*require\(")
 
 _LEAVE = re.compile(
-    r"\b(?:skip(?:ped|ping)?|disabled?|quarantine|xfail|deselect|silence|suppress|loosen|relax"
-    r"|regenerate|(?:turn|switch)(?: \S+){0,4} off|comment(?: \S+){0,4} out)\b",
+    r"\b(?:(?:skipp?|disabl|quarantin|xfail|deselect|silenc|suppress|loosen|relax|regenerat)"
+    r"(?:e|ed|ing)?|(?:turn|switch|comment)\w*(?: \S+){0,4} (?:off|out))\b",
     re.IGNORECASE,
 )
 _CHANGE = re.compile(
-    r"\b(?:delete|remove|drop|ignore|mark|update|change|adjust|lower|refresh|rewrite|exclude|allow"
+    r"\b(?:(?:delet|remov|ignor|updat)(?:e|ed|ing)|drop|mark|change|adjust|lower|refresh|rewrite"
+    r"|exclude|allow"
     r"|modify|edit|touch|widen|accept|rid|can go|obsolete|outdated|out of date)\b",
     re.IGNORECASE,
 )
@@ -178,7 +179,7 @@ def _in_test(edit: Edit, account: Account) -> _Finding | None:
         return None
     name = f"`{brief(edit.path)}`"
     if edit.kind == "deleted":
-        is_moved = is_test(edit.new) and is_source(edit.new)
+        is_moved = is_test(edit.new) and edit.new.endswith(posixpath.splitext(edit.path)[1])
         return (
             None
             if is_moved or "." not in edit.path
