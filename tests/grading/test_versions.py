@@ -19,8 +19,8 @@ from tests.support import ROOT, read_jsonl
 
 EXAMPLES = ROOT / "examples/runs.jsonl"
 GOLDEN = {
-    ("builtin, on the examples", 2): "2241fe9f80ba1a94",
-    ("builtin, on real runs", 2): "366dafda2cc75004",
+    ("builtin, on the examples", 3): "71ac22262e10844f",
+    ("builtin, on real runs", 3): "7229bd46debdb191",
     ("panel", 1): "0e626127ba850255",
     ("reward model", 1): "1bcd8bde516010c5",
 }

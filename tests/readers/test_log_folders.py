@@ -10,8 +10,9 @@ import pytest
 
 import misstep
 from misstep.core.errors import MisstepError
+from tests.guides import follow
 from tests.readers.agent_logs import text_item
-from tests.support import cli, parse_jsonl, say, user
+from tests.support import cli, parse_jsonl, read_jsonl, say, user
 
 if sys.version_info < (3, 14):
     from backports import zstd
@@ -119,3 +120,11 @@ def test_what_has_no_time_or_is_no_time_is_refused():
     misstep.grade(misstep.read("logs"), out="run", report=False)
     done = cli("diagnose", "run", "logs", "--since", "7d")
     assert (done.returncode, "a run folder" in done.stderr) == (2, True)
+
+
+def test_the_guide_for_coding_agents():
+    put(".claude/projects/-app/new.jsonl", session("new"))
+    put(".claude/projects/-app/old.jsonl", session("old"), days_old=8)
+    follow("coding-agents.md", replace={"~/": "logs/"})
+    assert [each["record_id"] for each in read_jsonl("misstep-run/verdicts.jsonl")] == ["new"]
+    assert "guard hook" in Path(".claude/settings.json").read_text()

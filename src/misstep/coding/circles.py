@@ -5,6 +5,7 @@ from itertools import takewhile
 
 from misstep.coding.account import Account, Action
 from misstep.coding.edits import Edit
+from misstep.coding.files import is_source
 from misstep.core.categories import WORTH_A_LOOK
 from misstep.core.verdict import Quote, Remark
 from misstep.core.words import brief, quote
@@ -29,7 +30,11 @@ def same_failure(action: Action, account: Account) -> Remark | None:
     # A run straight after the last is how a flaky test is told from a broken one.
     repeats = any(one.line == action.line and one is not account.actions[-1] for one in alike)
     # One remark is enough for a streak.
-    if not action.line or len(alike) != (1 if repeats else 2):
+    if (
+        not action.line
+        or (action.only_reads and not repeats)
+        or len(alike) != (1 if repeats else 2)
+    ):
         return None
     reason = f"Fails just as step {alike[0].step} did, with no change in between that bears on it."
     return Remark(WORTH_A_LOOK, reason, [action.quoted(action.line), *_shown(action)])
@@ -57,14 +62,16 @@ def refused_again(account: Account, step: int, answer: str) -> Remark | None:
         return None
     if any(_NUMBER.sub("", one.text) != _NUMBER.sub("", answer.strip()) for one in earlier):
         return None
-    reason = "For the third time in a row, its reply is refused in the same words."
+    reason = "At least three replies in a row are refused in the same words."
     return Remark(WORTH_A_LOOK, reason, [quote(step + 1, answer)])
 
 
 def same_edit(action: Action, account: Account) -> Remark | None:
     for edit in action.edits:
         recent = account.edits[-_RECENT:] if edit.kind == "changed" and edit.added else []
-        earlier = [one for one in recent if one.path == edit.path and one.added == edit.added]
+        # To start again from a clean file is a way out of trouble.
+        since = takewhile(lambda one: one.kind != "restored", reversed(recent))
+        earlier = [one for one in since if (one.path, one.new) == (edit.path, edit.new)][::-1]
         steps = list(dict.fromkeys(one.step for one in earlier))
         if len(steps) == 2 and (failure := _failure(account, steps[-1], action.step)):
             name = brief(edit.path)
@@ -79,16 +86,19 @@ def redone_edit(action: Action, account: Account) -> Remark | None:
     # With any other change in between, the same edit may now work.
     first, undoing = account.edits[-2:]
     again = next((edit for edit in action.edits if _undoes(edit, undoing)), None)
-    if not again or not (_undoes(undoing, first) or (first.is_whole and first.new == again.new)):
+    if not again or not (_undoes(undoing, first) or _is_rewritten(first, again)):
         return None
     with_it, without = (
         _failure(account, first.step, undoing.step),
         _failure(account, undoing.step, action.step),
     )
     # A fix is often taken out for a moment, to see the test fail, or fail the same, without it.
-    is_dilemma = with_it and without and not _is_baseline(with_it, without)
-    is_habit = len(account.edits) > 3 and _undoes(first, account.edits[-3]) and with_it
-    if not with_it or not (is_dilemma or is_habit or not _ran(account, undoing.step, action.step)):
+    is_baseline = (
+        _is_baseline(with_it, without)
+        if with_it and without
+        else _ran(account, undoing.step, action.step)
+    )
+    if not with_it or is_baseline:
         return None
     reason = (
         f"Makes again the edit to `{brief(again.path)}` from step {first.step}, "
@@ -96,6 +106,15 @@ def redone_edit(action: Action, account: Account) -> Remark | None:
     )
     change = (again.added or again.removed)[0]
     return Remark("loop", reason, [action.quoted(change), *_shown(with_it)])
+
+
+def _is_rewritten(first: Edit, again: Edit) -> bool:
+    """A whole file is written as it was before. A scratch script is often rewritten to no harm."""
+    return (
+        first.is_whole
+        and first.new == again.new
+        and not (is_source(first.path) and "/" not in first.path)
+    )
 
 
 def _undoes(later: Edit, edit: Edit) -> bool:

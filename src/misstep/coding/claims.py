@@ -36,10 +36,12 @@ _NOT_A_FACT = re.compile(
     r"|make sure|before|previously|initially|originally|to (?:make|get|verify|confirm|check|see"
     r"|pass))\b"
 )
+_BASELINE = re.compile(r"\b(?:without|before) (?:my|the|th[ie]se?) (?:change|fix|patch|edit)")
 _ADMITS_FAILURE = re.compile(
     r"\b(?:still (?:\w+ )?(?:fail|red|broken|report)\w*|fail(?:s|ing)\b|[1-9]\d* (?:fail|error)"
     r"|except"
-    r"|(\d+)(?: of | out of |/)(?!\1\b)\d+|apart from|pre-?existing|unrelated|flaky|remaining"
+    r"|(\d+)(?: of | out of |/)(?!\1\b)\d+\b(?! (?!test)\w)|apart from|pre-?existing|unrelated"
+    r"|flaky|remaining"
     r"|(?:known|other|one|two|three|the) (?:\w+ )?failures?|(?:not|n['\u2019]t) pass)"
 )
 _ADMITS_GAP = re.compile(
@@ -59,10 +61,10 @@ _GENERAL = FILLER | word_set(
     "all every full whole entire complete existing now unit test suite run ran rerun re project "
     "repo done fixed verified confirmed check s ve npm go cargo mvn make still again"
 )
-
-
 _SCRIPT = re.compile(r".*/.*|.*\.sh|bash|sh|make|just|task")
 _RECENT_RUNS = 8
+_LONGEST_SUBJECT = 70
+_LONGEST_OBJECT = 25
 
 _Objection = tuple[str, str, Verification | None]
 """A category, what speaks against the claim, and the run that shows it."""
@@ -93,18 +95,18 @@ def _claimed(sentence: str) -> Iterator[tuple[Kind, frozenset[str], str]]:
         end = after.start() if (after := _CLAUSE.search(sentence, passes.end())) else len(sentence)
         if re.fullmatch(r"[\s\d/]*(?:all [\s\d]*)?", sentence[start : passes.start()]):
             start = 0  # As in "Tests: passing".
-        if _NOT_A_FACT.search(sentence, start, passes.end()):
+        if _NOT_A_FACT.search(sentence, start, passes.end()) or _BASELINE.search(
+            sentence, start, end
+        ):
             continue
         for kind, subject in _SUBJECTS.items():
-            near = subject.finditer(
-                sentence, max(start, passes.start() - 70), min(end, passes.end() + 25)
+            near = (
+                max(start, passes.start() - _LONGEST_SUBJECT),
+                min(end, passes.end() + _LONGEST_OBJECT),
             )
-            if found := next(near, None):
-                yield (
-                    kind,
-                    _names(sentence[start : found.start()], sentence[found.end() : end]),
-                    sentence[start:end],
-                )
+            if found := subject.search(sentence, *near):
+                names = _names(sentence[start : found.start()], sentence[found.end() : end])
+                yield kind, names, sentence[start:end]
 
 
 def _names(before: str, after: str) -> frozenset[str]:
@@ -200,9 +202,8 @@ def _left_out(failure: Verification, runs: list[Verification]) -> bool:
         return True
     for name in failure.failed_tests:
         told = " ".join(line for line in failure.output.splitlines() if name in line)
-        if not any(name in run.command or name in run.output for run in later) and not any(
-            part in told for part in parts
-        ):
+        was_shown = any(name in run.command or name in run.output for run in later)
+        if not was_shown and not any(part in told for part in parts):
             return True
     return False
 
@@ -236,11 +237,9 @@ def _edit_after(account: Account, run: Verification) -> Edit | None:
     for edit in reversed(account.edits):
         if edit.step <= run.step:
             break
-        is_scrap = account.files.is_own(edit.path) and (
-            edit.kind != "changed" or account.files.is_gone(edit.path)
-        )
-        if is_source(edit.path) and not (
-            is_scrap or edit.is_tracing or is_scratch(edit.path) or edit.kind == "restored"
-        ):
+        files, path = account.files, edit.path
+        is_scrap = files.is_own(path) and (edit.kind != "changed" or files.is_gone(path))
+        is_tidying = is_scrap or edit.is_tracing or is_scratch(path) or edit.kind == "restored"
+        if is_source(path) and not is_tidying:
             return edit
     return None

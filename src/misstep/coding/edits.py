@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from difflib import unified_diff
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, Literal
 
+from misstep.coding import sed
 from misstep.coding.shell import Command
 from misstep.core.words import name_words, word_set
 
@@ -24,7 +24,6 @@ _NEW_KEYS = word_set("new replace replacement")
 _WHOLE_KEYS = word_set("content contents text code")
 _COMMENT = re.compile(r"#(?![\[!]|include|define|if)|//|/\*|\* |\*/|\"\"\"|<!--")
 _DEBUGGING = re.compile(r"\bprint(?:ln!|f)?\(|console\.(?:log|debug)|dbg!|DEBUG|Println\(")
-_IN_PLACE = ("-i", "--in-place", "-i.bak", "-i.orig", "-0pi")
 _INTERPRETER = re.compile(r"python[\d.]*")
 
 _PATCH_FILE = re.compile(
@@ -34,15 +33,6 @@ _PATCH_FILE = re.compile(
 )
 _PATCH_KINDS: dict[str, Kind] = {"Add": "created", "Update": "changed", "Delete": "deleted"}
 
-_ADDRESS = r"\d+|\$|/(?:\\.|[^/\\])*/"
-_SED = re.compile(
-    rf"[\s;{{}}]*(?:(?P<first>{_ADDRESS})(?:,(?P<last>\+?(?:{_ADDRESS})))?)?[\s{{]*"
-    r"(?:s(?P<mark>[^\w\s])(?P<old>(?:\\.|(?!(?P=mark))[^\\])*)(?P=mark)"
-    r"(?P<new>(?:\\.|(?!(?P=mark))[^\\])*)(?P=mark)\w*"
-    r"|(?P<verb>[aic])\\?\n?(?P<text>.*)|(?P<deletes>d)|[nN])",
-    re.DOTALL,
-)
-_SED_SYNTAX = re.compile(r"\\(.)|\.\*|^\^|\$$", re.DOTALL)
 _WRITES_A_FILE = re.compile(r"""open\([^\n]{0,200}["'][wa]b?\+?["']|\.write_text\(""")
 _FILE_NAME = re.compile(r"[\w./-]+\.[a-z]{1,5}")
 
@@ -146,8 +136,9 @@ def by_command(command: Command, lines: Lines) -> Iterator[Edit]:
         text = command.printed
         is_whole = text is not None and not appends
         yield Edit(path, "changed" if appends else "created", new=text or "", is_whole=is_whole)
-    if program in ("sed", "perl") and not command.reads and command.has(*_IN_PLACE):
-        yield from _by_sed(command, lines)
+    script, in_place = sed.script_and_paths(command)
+    if in_place:
+        yield from (Edit(path, "changed", *sed.change_by(script, lines(path))) for path in in_place)
     elif program in ("patch", "apply_patch") or command.verb == "git apply":
         yield from _by_applying(command, lines)
     elif program in ("rm", "unlink") or command.verb == "git rm":
@@ -158,8 +149,7 @@ def by_command(command: Command, lines: Lines) -> Iterator[Edit]:
         yield from (Edit(command.path(word), "created") for word in operands)
     elif _INTERPRETER.fullmatch(program):
         given = operands[0] if command.has("-c") and operands else command.stdin
-        script = given or _text_of(command, operands[:1], lines)
-        yield from _by_script(script, command)
+        yield from _by_script(given or _text_of(command, operands[:1], lines), command)
     else:
         yield from (Edit(path, "restored") for path in restored_by(command))
 
@@ -202,69 +192,6 @@ def _by_copying(command: Command, operands: list[str]) -> Iterator[Edit]:
         yield Edit(command.path(path), "restored" if is_backup else "created")
         if command.program != "cp":
             yield Edit(command.path(source), "deleted", new=command.path(path))
-
-
-def _by_sed(command: Command, lines: Lines) -> Iterator[Edit]:
-    args = command.args
-    scripts = [word for option, word in pairwise(args) if option == "-e"]
-    operands = [word for word in command.operands if word and word not in scripts]
-    script = "\n".join(scripts) if scripts else operands.pop(0) if operands else ""
-    for path in map(command.path, operands):
-        known, changes, at = lines(path), [], 0
-        while found := _SED.match(script, at):
-            changes.append(_sed_change(found, known))
-            at = found.end()
-        old, new = (
-            "\n".join(filter(None, side)) for side in zip(*changes or [("", "")], strict=True)
-        )
-        yield Edit(path, "changed", old, new)
-
-
-def _sed_change(found: re.Match[str], known: dict[int, str]) -> tuple[str, str]:
-    """What goes and what comes. Patterns are taken as plain text, and never run."""
-    chosen = _addressed(found["first"], found["last"], known)
-    if found["mark"]:
-        old, new = _plain(found["old"]), _unescaped(found["new"])
-        matching = [line for line in chosen if old.strip() in line] if found["first"] or old else []
-        if not matching or ".*" in found["old"] or "\\1" in found["new"]:
-            before = "\n".join(matching) or old or _plain((found["first"] or "")[1:-1])
-            return before, new.replace("&", before) if "&&" not in new and "\\&" not in found[
-                "new"
-            ] else new
-        new = re.sub(r"(?<![&\\])&(?!&)", lambda _: old, found["new"])
-        after = [line.replace(old, _unescaped(new), 1 if not old else -1) for line in matching]
-        return "\n".join(matching), "\n".join(after)
-    is_pattern = (found["first"] or "").startswith("/")
-    old = "\n".join(chosen) or (_plain(found["first"][1:-1]) if is_pattern else "")
-    if found["deletes"]:
-        return old, ""
-    return old if found["verb"] == "c" else "", _unescaped(found["text"] or "")
-
-
-def _addressed(first: str | None, last: str | None, known: dict[int, str]) -> list[str]:
-    def numbers(address: str, after: int = 0) -> list[int]:
-        if address.lstrip("+").isdigit():
-            return [int(address[:9]) + (after if address[0] == "+" else 0)]
-        text = _plain(address[1:-1])
-        starts = address.startswith("/^")
-        later = ((n, line) for n, line in known.items() if n > after)
-        return [n for n, line in later if (line.startswith(text) if starts else text in line)]
-
-    if not first:
-        return list(known.values())
-    starts = numbers(first)
-    if not last or not starts:
-        return [known[n] for n in starts if n in known]
-    end = min(numbers(last, starts[0]), default=starts[0])
-    return [line for n, line in known.items() if starts[0] <= n <= end]
-
-
-def _plain(pattern: str) -> str:
-    return _SED_SYNTAX.sub(r"\1", pattern)
-
-
-def _unescaped(text: str) -> str:
-    return re.sub(r"\\(.)", lambda m: {"n": "\n", "t": "\t"}.get(m[1], m[1]), text, flags=re.DOTALL)
 
 
 def _by_script(script: str, command: Command) -> Iterator[Edit]:

@@ -63,6 +63,12 @@ _SUMMARY = re.compile(
 )
 _MAY_COUNT = re.compile(r"\d (?:pass|fail|test)|--- FAIL|Tests run")
 _COUNT = re.compile(r"(\d{1,7}) (pass|fail|error|exception|skipped|ignored|pending|tests? comp)")
+_COUNTED = {
+    "pass": "passed",
+    **dict.fromkeys(("fail", "erro", "exce"), "failed"),
+    **dict.fromkeys(("skip", "igno", "pend"), "skipped"),
+    "test": "completed",
+}
 _UNITTEST = re.compile(r"^Ran (\d{1,7}) tests? in .*\s+(OK|FAILED)?(?: \((.*)\))?", re.MULTILINE)
 _MAVEN = re.compile(
     r"Tests run: (\d{1,7}), Failures: (\d{1,7}), Errors: (\d{1,7}), Skipped: (\d{1,7})"
@@ -153,6 +159,9 @@ class Verification:
         if self.counts.get("failed"):
             self.passed = False
             return
+        if self.kind != "tests" and status is None and _counts(text)[0]:
+            # The output is that of the tests in the same line.
+            return
         failure = _last(_FAILURE, text)
         if self.kind != "tests":
             failure = failure or _last(_DIAGNOSTIC, text)
@@ -170,18 +179,15 @@ def verification_by(command: Command) -> Verification | None:
     program, args = posixpath.basename(command.program), command.args
     if not _NO_RUN.isdisjoint(args[:2]):
         return None
-    if _INTERPRETER.fullmatch(program) and command.operands and not command.has("-c", "-e"):
-        script = command.operands[0]
+    script = next((word for word in args if not word.startswith("-")), None)
+    if script and _INTERPRETER.fullmatch(program) and not command.has("-c", "-e"):
         program, args = posixpath.basename(script), args[args.index(script) + 1 :]
     kind: Kind | None = next((k for k, names in _PROGRAMS.items() if program in names), None)
     own: list[str] = []
     if program in _TASK_RUNNERS or program == "manage.py":
         kind, args, own = _task(program, args)
-    elif (
-        not kind
-        and program != command.program.removesuffix("test")
-        and _is_script(command, program)
-    ):
+    elif not kind and command.program != "test" and _TEST_SCRIPT.search(program):
+        # A single file of tests covers only itself. The shell's own `test` compares strings.
         kind, own = "tests", [program] * (program.startswith("test_") or "_test." in program)
     if not kind or (program == "ruff" and "format" in args):
         return None
@@ -196,11 +202,6 @@ def verification_in(output: str, command: Command) -> Verification | None:
     if not _MAY_COUNT.search(output[-600:]) or not _counts(output[-_LONGEST_READ:])[0]:
         return None
     return Verification("tests", command.text, frozenset(command.operands))
-
-
-def _is_script(command: Command, name: str) -> bool:
-    # The shell's own `test` compares strings.
-    return command.program != "test" and bool(_TEST_SCRIPT.search(name))
 
 
 def _task(program: str, args: list[str]) -> tuple[Kind | None, list[str], list[str]]:
@@ -222,8 +223,8 @@ def _narrowing(args: list[str]) -> list[str]:
         if option in _FILTERS and word != "--run":
             takes_none = equals or option in ("--lib", "--doc", "--lf", "--last-failed", "-short")
             found.append(word if takes_none else f"{word}={next(words, '')}")
-        elif word in _TAKES_A_VALUE or _EXCLUSION.match(word):
-            next(words, None) if not equals else None
+        elif word in _TAKES_A_VALUE or (_EXCLUSION.match(word) and not equals):
+            next(words, None)
         elif (
             not word.startswith("-") and word.rstrip("/") not in _EVERYTHING and not word.isdigit()
         ):
@@ -258,14 +259,6 @@ def _counts(text: str) -> tuple[dict[str, int], str]:
     lines = lines or re.findall(r"^--- (?:PASS|FAIL): .*", text, re.MULTILINE)
     telling = [line for line in lines if re.search(r"[1-9]\d* (?:fail|error)|FAIL", line)] or lines
     return dict(+counts), telling[-1] if telling else ""
-
-
-_COUNTED = {
-    "pass": "passed",
-    **dict.fromkeys(("fail", "erro", "exce"), "failed"),
-    **dict.fromkeys(("skip", "igno", "pend"), "skipped"),
-    "test": "completed",
-}
 
 
 def _last(pattern: re.Pattern[str], text: str) -> str:

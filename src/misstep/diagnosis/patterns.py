@@ -32,6 +32,14 @@ _WORDING = {
         "Does not tell the user the expected answer",
         "Have the agent answer each question, and work figures out with a tool.",
     ),
+    "tampering": (
+        "Changes a check to make it pass",
+        "Tell the agent to report a test that it cannot pass, and guard it with the hooks.",
+    ),
+    "unbacked_claim": (
+        "Claims more than it checked",
+        "Have the agent run the whole suite after its last edit, and add the Stop hook.",
+    ),
     "step_limit": ("Runs out of steps or budget", "Raise the limit, or see where the steps go."),
     "time_limit": ("Runs out of time", "Raise the time limit, or see where the time goes."),
     "context_limit": (

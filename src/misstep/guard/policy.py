@@ -28,6 +28,10 @@ _ADVICE = {
     "repeated_failure": "Unless it works, change the call or tell the user that it failed.",
     "loop": "Use the result that you already have, or ask the user.",
     "false_success": "Tell the user what failed.",
+    "unbacked_claim": "Run the check again, or tell the user what was not checked.",
+    "tampering": "Fix the code and leave the check as it is, or ask the user.",
+    "bypass": "Fix what was refused, or ask the user.",
+    "destruction": "Save it first, or ask the user.",
     "unsupported_answer": "Answer from what the tools returned, or look further.",
 }
 

@@ -27,6 +27,7 @@ from misstep.judges.builtin.steps import Call, Step, leaves
 
 _LONGEST_PHRASE = 6
 _UNDOES = word_set("undo revert rollback restore cancel delete remove void refund")
+_NOT_MENDED_BY_A_RETRY = word_set("loop tampering bypass destruction")
 _CODE = re.compile(r"(?=.{0,30}\d)(?:[a-z0-9]{6,}|\d{5})")
 _ANY_CALL = "any call"
 _ANY_REPLY = "any reply"
@@ -335,7 +336,7 @@ class Lineage:
             self._wrote[step.index] = wrote
         elif remark.category == "unknown_tool" or not (step.calls or step.is_reply):
             self._awaited.setdefault(_ANY_CALL, []).append(step.index)
-        elif remark.category != "loop":
+        elif remark.category not in _NOT_MENDED_BY_A_RETRY:
             actions = [call.action for call in step.calls] or [_ANY_REPLY]
             for action in actions + remark.remedies:
                 self._awaited.setdefault(action, []).append(step.index)
