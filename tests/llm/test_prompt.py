@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks import prompt_size
-from misstep.core.categories import CATEGORIES
+from misstep.core.categories import ERRORS, OTHERS
 from misstep.judges.llm.transcript import fold_repeats
 from tests.llama import download
 from tests.llm.support import POLICY, approve, grade, prompt_for, refund_run
@@ -36,7 +36,7 @@ def test_what_changes_least_comes_first():
         prompts.append(grade(run, approve)[1][0].text)
     shared = prompts[0].partition("Refund me.")[0]
     assert prompts[1].startswith(shared)
-    assert all(category in shared for category in CATEGORIES)
+    assert all(category in shared for category in ERRORS | OTHERS)
     assert shared.index("final_label") < shared.index("Finds an order.") < shared.index(POLICY)
 
 
