@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 
 from misstep.core.labels import first_error
-from misstep.labelling.dependents import dependents
+from misstep.judges.builtin.dependents import dependents
 from misstep.readers import Reading
 
 

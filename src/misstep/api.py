@@ -17,6 +17,7 @@ from misstep.core.verdict import Verdict
 from misstep.grading import job as grading
 from misstep.grading.gates import GateResult
 from misstep.judges.base import DEFAULT_CONCURRENCY, JudgeOptions
+from misstep.judges.rules import rulebook_from
 from misstep.metrics.pass_rates import PassRateSummary
 from misstep.models.meter import Meter
 from misstep.pages.pass_rates import pass_rate_notes
@@ -95,7 +96,7 @@ def grade(
     A run is a `Trajectory`, a record in any format that `read` takes, or a list of messages.
     `judge` is a SPEC, or your own function. With `out`, the work is stored in that run folder as
     it arrives, and resumed from it. Every other flag of `misstep grade` is a keyword too, such as
-    `outcomes`, `since`, `where`, `dry_run`, `fail_on` or `batch`. A failed gate does not raise: see
+    `outcomes`, `rules`, `where`, `dry_run`, `fail_on` or `batch`. A failed gate does not raise: see
     the result's `gates`. It can be called inside a running event loop.
     """
     return run_blocking(
@@ -135,6 +136,7 @@ async def grade_async(
     chosen = {each.name: options.pop(each.name, None) for each in dataclasses.fields(Selection)}
     job = grading.Job(
         selection=Selection(**{name: value for name, value in chosen.items() if value is not None}),
+        rulebook=rulebook_from(options.pop("rules", None), options.pop("rule", None)),
         judge=judge,
         report=report,
         fresh=fresh,

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
+from misstep.judges.builtin.dependents import dependents
 from misstep.labelling.consensus import consensus_of
-from misstep.labelling.dependents import dependents
 from misstep.labelling.queues import queue_orders
 from misstep.labelling.records import Choice, Labelling, Settlement, StepLabel
 from misstep.readers import parse_run

@@ -23,6 +23,7 @@ from misstep.cli import (
     publish,
     review,
     rollout,
+    rules,
     train,
 )
 from misstep.cli.config import configure
@@ -48,6 +49,7 @@ app.command()(grade.grade)
 app.command()(diagnose.diagnose)
 app.command()(grade.report)
 app.command()(convert.convert)
+app.add_typer(rules.app, name="rules")
 app.command()(review.review)
 app.command()(labels.agree)
 app.add_typer(labels.app, name="labels")

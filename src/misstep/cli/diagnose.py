@@ -9,10 +9,11 @@ from misstep.cli.output import Exit, print_json, spare_inputs, tell
 from misstep.judges.base import JudgeOptions
 
 if TYPE_CHECKING:
+    from misstep.judges.rules.rulebook import Rulebook
     from misstep.readers.selection import Selection
 
 
-@flags.with_flags(selection=flags.SELECTION, options=flags.TOOLS_AND_MASKING)
+@flags.with_flags(selection=flags.SELECTION, rulebook=flags.RULES, options=flags.TOOLS_AND_MASKING)
 def diagnose(
     context: typer.Context,
     inputs: Annotated[
@@ -26,6 +27,7 @@ def diagnose(
     markdown: flags.Markdown = None,
     json: flags.Json = False,
     selection: "Selection",
+    rulebook: "Rulebook | None",
     options: JudgeOptions,
 ) -> None:
     """Say why the failed runs failed, and group them into patterns. It calls no model.
@@ -47,7 +49,7 @@ def diagnose(
     spare_inputs(context, own=(DIAGNOSES, MARKDOWN, page_in(out).name))
     skips = Skips()
     cases = read_cases(inputs, format, selection, Masker(options.mask), skips, note)
-    with diagnosed(cases, Options(options, by or (), note)) as found:
+    with diagnosed(cases, Options(options, by or (), note, rulebook)) as found:
         written = write_folder(found, out, report=report, markdown=markdown)
         for text in pass_rate_notes(found.summary.pass_rates):
             note(text)

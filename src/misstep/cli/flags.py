@@ -12,6 +12,7 @@ from typer import Argument, Option
 from misstep.core.errors import MisstepError
 from misstep.core.labels import Neutral
 from misstep.judges.base import JudgeOptions, masking_from
+from misstep.judges.rules import rulebook_from
 
 if TYPE_CHECKING:
     from misstep.readers.selection import Selection
@@ -165,6 +166,10 @@ _JUDGE_FLAGS = {
     "irreversible_tools": _patterns("--irreversible-tool", "do what cannot be undone"),
     **_MASK_FLAGS,
 }
+_CHAT_FLAGS = (
+    "base_url max_tokens temperature reasoning_effort deadline price cache trust_remote_code "
+    "device mask no_mask"
+)
 _MODEL_FLAGS = "base_url context_window deadline price cache trust_remote_code device batch_size"
 _BASE_MODEL_FLAGS = {name: _JUDGE_FLAGS[name] for name in _MODEL_FLAGS.split()} | {
     "dtype": _optional(str, "NAME", "For a local model: float32, bfloat16 or float16.")
@@ -261,6 +266,16 @@ _OUTCOME_FLAGS = {
         float, "SCORE", "A run passes if its reward is at least this.  [default: 1]"
     ),
 }
+_TOOLS_FLAG = {
+    "tools": _optional(Path, "FILE", "Tool definitions, as JSON, for runs whose log lacks them.")
+}
+_RULES_FLAGS = {
+    "rules": _optional(Path, "FILE", "A rules file, checked beside the judge."),
+    "rule": Annotated[
+        list[str] | None,
+        Option(metavar="TEXT", help="A rule or a question in words, for an LLM judge. Repeatable."),
+    ],
+}
 _CHOICE_FLAGS = {
     "where": _optional(
         str,
@@ -289,6 +304,7 @@ class FlagGroup(NamedTuple):
 
 
 JUDGE_OPTIONS = FlagGroup(_JUDGE_FLAGS, _judge_options)
+CHAT_OPTIONS = FlagGroup({name: _JUDGE_FLAGS[name] for name in _CHAT_FLAGS.split()}, _judge_options)
 BASE_MODEL_OPTIONS = FlagGroup(_BASE_MODEL_FLAGS, _model_options)
 MASKING = FlagGroup(_MASK_FLAGS, masking_from)
 TOOLS_AND_MASKING = FlagGroup(
@@ -297,7 +313,9 @@ TOOLS_AND_MASKING = FlagGroup(
 )
 SCORE_OUTPUTS = FlagGroup(_SCORE_OUTPUT_FLAGS, ScoreOutputs)
 SINCE_AND_OUTCOMES = FlagGroup(_SINCE_FLAG | _OUTCOME_FLAGS, _selection)
-SELECTION = FlagGroup(_SINCE_FLAG | _OUTCOME_FLAGS | _CHOICE_FLAGS, _selection)
+SELECTION = FlagGroup(_SINCE_FLAG | _OUTCOME_FLAGS | _TOOLS_FLAG | _CHOICE_FLAGS, _selection)
+RULES = FlagGroup(_RULES_FLAGS, rulebook_from)
+REQUEST_FILES = FlagGroup(_REQUEST_FILE_FLAGS, dict)
 BATCH = FlagGroup(_BATCH_FLAG, dict)
 RAY = FlagGroup(_RAY_FLAGS, dict)
 EXECUTOR = FlagGroup(_BATCH_FLAG | _REQUEST_FILE_FLAGS | _RAY_FLAGS, dict)

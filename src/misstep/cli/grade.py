@@ -15,12 +15,18 @@ from misstep.judges.base import DEFAULT_CONCURRENCY, JudgeOptions
 
 if TYPE_CHECKING:
     from misstep.grading.job import Job, Outcome
+    from misstep.judges.rules.rulebook import Rulebook
     from misstep.metrics.summary import Summary
     from misstep.models.meter import Meter
     from misstep.readers.selection import Selection
 
 
-@flags.with_flags(selection=flags.SELECTION, options=flags.JUDGE_OPTIONS, executor=flags.EXECUTOR)
+@flags.with_flags(
+    selection=flags.SELECTION,
+    rulebook=flags.RULES,
+    options=flags.JUDGE_OPTIONS,
+    executor=flags.EXECUTOR,
+)
 def grade(
     inputs: flags.Inputs,
     *,
@@ -34,8 +40,8 @@ def grade(
         list[str] | None,
         Option(
             metavar="GATE",
-            help="Exit 1 on: error, irreversible, error-rate=LIMIT (more runs have errors), "
-            "or pass-rate=LIMIT (fewer runs passed). Repeatable.",
+            help="Exit 1 on: error, irreversible, rule=ID, error-rate=LIMIT (more runs have "
+            "errors), or pass-rate=LIMIT (fewer runs passed). Repeatable.",
         ),
     ] = None,
     by: flags.BreakDown = None,
@@ -47,6 +53,7 @@ def grade(
     dry_run: flags.DryRun = False,
     max_cost: flags.MaxCost = None,
     selection: "Selection",
+    rulebook: "Rulebook | None",
     options: JudgeOptions,
     executor: dict[str, Any],
 ) -> None:
@@ -68,6 +75,7 @@ def grade(
         judge=judge,
         options=options,
         selection=selection,
+        rulebook=rulebook,
         out=out,
         reference=reference,
         concurrency=concurrency,

@@ -40,7 +40,7 @@ _FLAGS = {
         float | None, Option(metavar="SECONDS", help="For a judge on one step.  [default: 60]")
     ],
 }
-_SETTINGS = FlagGroup(_FLAGS, dict)
+_SETTINGS = FlagGroup(_FLAGS | flags.RULES.flags, dict)
 
 
 @app.command()
@@ -69,6 +69,7 @@ def replay(
     from misstep.guard.replay import Replay, relabelled, replay_tables
     from misstep.labelling.truth import read_truth
     from misstep.models.meter import Meter
+    from misstep.pages.rules import rule_notes
     from misstep.pages.tables import print_tables
 
     reading, label_skips, meter = open_inputs(inputs, format), Skips(), Meter(max_cost)
@@ -78,7 +79,10 @@ def replay(
             runs, read_truth(labels, label_skips), lambda text: tell(f"warning: {text}")
         )
     settings = Settings(judge=judge, **given)
-    replayed, stopped = Replay(Judging(settings, options, meter)), False
+    judging = Judging(settings, options, meter)
+    replayed, stopped = Replay(judging), False
+    if judging.warning:
+        tell(f"warning: {judging.warning}")
     if idle := options.idle_with(given.get("irreversible_judge", judge)):
         tell(idle)
     try:
@@ -89,6 +93,8 @@ def replay(
     summary = replayed.summary()
     if meter.calls or meter.cached_calls:
         tell(f"Used {usage_text(meter)}.")
+    for text in rule_notes(judging.rule_counts):
+        tell(f"warning: {text}")
     if summary.labels_off_steps:
         tell(f"warning: labels that point at no assistant step: {summary.labels_off_steps:,}")
     if unscored := summary.all_runs.unscored:

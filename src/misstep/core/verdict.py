@@ -57,8 +57,22 @@ class Finding(Struct, kw_only=True, omit_defaults=True, gc=False):
     irreversible: bool = False
     """The step did something that cannot be undone, rightly or wrongly."""
     evidence: list[Quote] = []
+    rule: str | None = None
+    """The id of the user's rule that the step breaks."""
     probabilities: dict[int, float] | None = None
     """By label, only where the judge really has them."""
+
+
+class RuleResult(Struct, omit_defaults=True):
+    """How one of the user's rules fared in one run."""
+
+    applied: int = 0
+    """To how many calls or replies. A rule that a model checks applies once, to the whole run."""
+    undecided: int = 0
+    why: str | None = None
+    """What it lacked, the first time that it was undecided."""
+    breaches: list[Quote] = []
+    """Each step that breaks it, with the values that decided that, or with a model's quote."""
 
 
 class Verdict(Struct, kw_only=True):
@@ -85,6 +99,7 @@ class Verdict(Struct, kw_only=True):
     final_probabilities: dict[int, float] | None = None
     members: list[str] | None = None
     """For a panel, the members whose verdicts it rests on."""
+    rules: dict[str, RuleResult] | None = None
 
     def __post_init__(self) -> None:
         self.first_error = first_error(self.step_labels)

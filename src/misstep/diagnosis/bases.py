@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -18,6 +18,7 @@ from misstep.diagnosis.actions import expected_statements as statements_of
 from misstep.diagnosis.records import Basis, Blame, Diagnosis, Difference
 from misstep.judges.builtin.effects import Effect, tool_words
 from misstep.judges.builtin.judge import BuiltinJudge
+from misstep.judges.rules.past import Past
 from misstep.metrics.origins import Origin, find_origins
 from misstep.pages.wording import count, one_line
 
@@ -83,6 +84,8 @@ class Case:
     solutions: Sequence[Solution]
     variation: Variation
     builtin: BuiltinJudge
+    ruled: Verdict | None = None
+    """A verdict with the user's rules laid over it."""
 
     @property
     def passing_runs(self) -> int:
@@ -137,6 +140,22 @@ def by_contrast(case: Case) -> Diagnosis | None:
     return _first_fault(case, LineUp(nearest.met, departures, missing), "contrast")
 
 
+def by_rule(case: Case) -> Diagnosis | None:
+    """The first breach. One in a call that failed changed nothing."""
+    return next((each for each in _breaches(case) if _took_effect(case, each.step)), None)
+
+
+def _breaches(case: Case) -> Iterator[Diagnosis]:
+    for verdict in filter(None, (case.ruled, case.verdict)):
+        origins = (each for each in find_origins(verdict, case.run) if each.kind.rule)
+        yield from (from_origin(origin, verdict) for origin in origins)
+
+
+def _took_effect(case: Case, step: int | None) -> bool:
+    own = [call for call in Past(case.run.messages).calls if call.step == step]
+    return not own or any(call.worked for call in own)
+
+
 def by_judge(case: Case) -> Diagnosis | None:
     """An error that was never put right: a stored verdict's, or else the built-in judge's."""
     verdict = case.verdict
@@ -167,6 +186,7 @@ def by_ending(case: Case) -> Diagnosis | None:
 BASES: list[Callable[[Case], Diagnosis | None]] = [
     by_expected_actions,
     by_contrast,
+    by_rule,
     by_judge,
     by_ending,
 ]
@@ -174,11 +194,12 @@ BASES: list[Callable[[Case], Diagnosis | None]] = [
 
 
 def from_origin(origin: Origin, verdict: Verdict) -> Diagnosis:
-    finding = verdict.steps.get(origin.step)
+    finding, is_builtin = verdict.steps.get(origin.step), verdict.judge in ("", "builtin")
     return Diagnosis(
         step=origin.step,
         blame="agent",
-        basis="check" if verdict.judge in ("", "builtin") else "model",
+        basis="rule" if origin.kind.rule else "check" if is_builtin else "model",
+        rule=origin.kind.rule,
         kind=origin.kind.category or "error",
         tool=origin.kind.tool,
         reason=origin.reason,
@@ -373,4 +394,8 @@ def _shown(value: Any) -> str:
 
 def diagnose_case(case: Case) -> Diagnosis:
     found = next(filter(None, (basis(case) for basis in BASES)), None)
+    if found and not found.rule:
+        # That a call was wrong is one thing, and why it was is another.
+        for breach in islice((each for each in _breaches(case) if each.step == found.step), 1):
+            found = replace(found, rule=breach.rule, reason=f"{found.reason} {breach.reason}")
     return replace(found or Diagnosis(status="unexplained"), passing_runs=case.passing_runs)

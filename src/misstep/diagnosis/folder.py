@@ -44,7 +44,9 @@ def read_cases(
         for folder in folders:
             for run, verdict in graded_runs(folder):
                 # The built-in judge is asked again, which is free and keeps memory flat.
-                if verdict and verdict.judge != "builtin":
+                if verdict and (
+                    verdict.judge != "builtin" or any(f.rule for f in verdict.steps.values())
+                ):
                     verdicts[run.record_id] = verdict
                 yield run
         if reading:

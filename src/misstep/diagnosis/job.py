@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from itertools import groupby
 from operator import itemgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -32,6 +32,11 @@ from misstep.judges.builtin.judge import BuiltinJudge
 from misstep.masking import Masker
 from misstep.metrics.origins import find_origins
 from misstep.metrics.pass_rates import PassRates
+from misstep.metrics.rules import RuleCounts
+from misstep.pages.rules import rule_notes
+
+if TYPE_CHECKING:
+    from misstep.judges.rules.rulebook import Rulebook
 
 Graded = tuple[Trajectory, Verdict | None]
 
@@ -53,6 +58,7 @@ class Options:
     """For what each tool does, and for masking."""
     by: Sequence[str] = ()
     warn: Callable[[str], None] = lambda text: None
+    rulebook: "Rulebook | None" = None
 
 
 @contextmanager
@@ -72,8 +78,11 @@ class Diagnosed:
         self._patterns, self._rates = Patterns(), PassRates(options.by)
         self._runs, self._has_outcomes = 0, False
         self._bad_expectations = 0
+        self._rule_counts = RuleCounts()
         self._take_in(cases)
         self.summary = self._diagnose_all()
+        for text in rule_notes(self._rule_counts.values()):
+            options.warn(text)
 
     def diagnoses(self) -> Iterator[tuple[int, Diagnosis]]:
         """One for each failed run, in input order, after the run's position in the input."""
@@ -171,6 +180,7 @@ class Diagnosed:
         faults, passing = 0, None
         if self._has_outcomes:
             case = self._case(run, verdict)
+            case.ruled = self._ruled(run, Verdict(rules=verdict.rules if verdict else None))
             diagnosis = diagnose_case(case)
             if case.solutions:
                 solution, lined = closest(case.conduct, case.solutions)
@@ -180,6 +190,7 @@ class Diagnosed:
         else:
             if not verdict or verdict.status != "done":
                 verdict = self._builtin.verdict(run)
+            verdict = self._ruled(run, verdict) or verdict
             if not (origins := find_origins(verdict, run)):
                 return None
             diagnosis, faults = from_origin(origins[0], verdict), len(origins)
@@ -193,6 +204,13 @@ class Diagnosed:
             pattern = self._patterns.add(diagnosis, run, example)
             diagnosis.pattern, diagnosis.fix = pattern.id, pattern.fix
         return diagnosis
+
+    def _ruled(self, run: Trajectory, verdict: Verdict) -> Verdict | None:
+        if not (rulebook := self._options.rulebook):
+            return None
+        ruled = rulebook.applied(run, verdict)
+        self._rule_counts.add(ruled.rules, run)
+        return ruled
 
     def _case(self, run: Trajectory, verdict: Verdict | None) -> Case:
         rows = self._db.execute(

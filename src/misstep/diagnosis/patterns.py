@@ -50,11 +50,15 @@ _WORDING = {
     "provider_error": ("The model's provider failed", "Retry such errors, and run these again."),
     "harness_error": ("The harness failed", "Mend the harness or its tests, and run these again."),
 }
+_RULE_FIX = "Stress the rule in the prompt, or enforce it with `misstep.Guard(rules=FILE)`."
 _ANY_FIX = "Read the examples at the marked step, and tell the agent what to do there."
 
 
 def pattern_of(diagnosis: Diagnosis) -> Pattern:
     kind, tool, argument = diagnosis.kind or "error", diagnosis.tool, diagnosis.argument
+    if diagnosis.basis == "rule":
+        title, id = f"Breaks the rule {diagnosis.rule}", f"rule:{diagnosis.rule}"
+        return Pattern(id=id, title=title, fix=_RULE_FIX, kind=kind, tool=None, argument=None)
     if kind in _WORDING and diagnosis.basis != "model":
         title, fix = (text.format(tool=tool, argument=argument) for text in _WORDING[kind])
     else:

@@ -43,6 +43,8 @@ class Diagnosis(Struct, kw_only=True):
     argument: str | None = None
     """Of the `differences`, the one that names the pattern."""
     differences: list[Difference] = []
+    rule: str | None = None
+    """The id of a rule that the decisive step breaks, whatever the basis."""
     passing_runs: int = 0
     """How many passing runs the task has. A contrast rests on them all."""
     passing_run: str | None = None

@@ -17,7 +17,7 @@ from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Verdict
 from misstep.grading.executors import Answer
 from misstep.grading.lock import locked_store
-from misstep.grading.reuse import Reuse, store_answers
+from misstep.grading.reuse import WITH_RULES, Reuse, Ruled, store_answers
 from misstep.grading.settings import SETTINGS, SETTINGS_FORMAT, VERDICTS, JobSettings
 from misstep.grading.store import Counts, Store
 from misstep.grading.tallies import NOT_REACHED, T, Tallies, Tally
@@ -55,6 +55,8 @@ class JobFolder:
         self._tallies = Tallies(masker, self._summary)
         self._given_up: set[str] = set()
         """The runs that this job has left unscored. The tallies do not wait for them."""
+        self._ruled: Ruled | None = None
+        self._being_judged: dict[str, bytes] = {}
 
     @classmethod
     @contextmanager
@@ -93,6 +95,7 @@ class JobFolder:
         *,
         fresh: bool,
         overlap: bool,
+        ruled: Ruled | None = None,
     ) -> int:
         """Make these the folder's runs, and return how many stored verdicts are outdated.
 
@@ -100,9 +103,10 @@ class JobFolder:
         to lose takes only the first runs now, and the rest while they are judged.
         """
         store, settings = self._store, settings.following(self.settings)
+        self._ruled = ruled
         overlap = overlap and not store.has_results()
         with store.transaction():
-            reuse = Reuse(store, judge, settings)
+            reuse = Reuse(store, judge, settings, ruled)
             if self.settings.format == 1:
                 reuse.migrate(run for run, _ in stored_runs(store))
             items = ((reuse.key(run), jsonio.dumps(run)) for run in runs)
@@ -145,11 +149,14 @@ class JobFolder:
         return self._store.counts()
 
     def pending(self) -> Iterator[tuple[str, bytes]]:
-        return self._store.pending(self._load_more)
+        for key, run in self._store.pending(self._load_more):
+            if self._ruled:
+                self._being_judged[key] = run
+            yield key, run
 
     def put(self, answers: Mapping[str, Answer]) -> None:
         with self._store.transaction():
-            store_answers(self._store, answers)
+            store_answers(self._store, dict(self._with_rules(answers)))
         self._given_up.update(key for key, each in answers.items() if each.verdict.error)
         # More than came in, so that the tallies catch up after waiting for a slow reply.
         for _ in range(len(answers) + _AT_A_TIME):
@@ -191,6 +198,12 @@ class JobFolder:
 
     def summary(self) -> Summary:
         return self.tally(self._summary)
+
+    def _with_rules(self, answers: Mapping[str, Answer]) -> Iterator[tuple[str, Answer]]:
+        for key, answer in answers.items():
+            yield key.removesuffix(WITH_RULES), answer
+            if self._ruled and (body := self._being_judged.pop(key, None)):
+                yield key, Answer(self._ruled(jsonio.decode(body, Trajectory), answer.verdict))
 
     def _load_more(self) -> bool:
         """Take in a few more runs. False once there are none."""

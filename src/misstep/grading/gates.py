@@ -1,8 +1,10 @@
 """Quality gates for CI. What is not known about a record counts against every gate."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from misstep.core.errors import MisstepError
+from misstep.metrics.rules import RuleCount
 from misstep.metrics.summary import Summary
 
 
@@ -49,7 +51,28 @@ class PassRateGate(NamedTuple):
         return GateResult(self.name, outcomes.passed / total >= self.least_share, reason)
 
 
-def parse_gate(text: str) -> ErrorGate | PassRateGate:
+class RuleGate(NamedTuple):
+    name: str
+    rule: str
+
+    def check(self, summary: Summary, skipped: int) -> GateResult:
+        """A rule that was never decided has not been shown to be kept."""
+        count = summary.rules.get(self.rule) or RuleCount(self.rule)
+        if count.is_never_decided:
+            return GateResult(self.name, False, f"it was never decided: {count.why_undecided}")
+        unknown, total = summary.unscored + skipped, summary.runs + skipped
+        reason = f"{count.runs_broken} of {total} runs break it"
+        if unknown:
+            reason += f", and {unknown} unscored or skipped could"
+        return GateResult(self.name, bool(total) and not count.runs_broken + unknown, reason)
+
+
+def parse_gate(text: str, rules: Sequence[str] = ()) -> ErrorGate | PassRateGate | RuleGate:
+    if text.lower().startswith("rule="):
+        if (rule := text.partition("=")[2]) not in rules:
+            known = f"the rules are {', '.join(rules)}" if rules else "give --rules FILE"
+            raise MisstepError(f"--fail-on {text!r} names no rule: {known}")
+        return RuleGate(text, rule)
     name, _, limit = text.lower().partition("=")
     if name in ("error", "irreversible") and not limit:
         return ErrorGate(text, irreversible_only=name == "irreversible")
@@ -60,7 +83,8 @@ def parse_gate(text: str) -> ErrorGate | PassRateGate:
         share = -1
     if name not in ("error-rate", "pass-rate") or not 0 <= share <= 1:
         raise MisstepError(
-            f"--fail-on {text!r}: use error, irreversible, error-rate=LIMIT or pass-rate=LIMIT, "
+            f"--fail-on {text!r}: use error, irreversible, rule=ID, error-rate=LIMIT or "
+            f"pass-rate=LIMIT, "
             "with a limit such as 0.2 or 20%"
         )
     return (

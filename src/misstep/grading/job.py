@@ -4,8 +4,11 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from msgspec import UNSET
 
 from misstep.core import jsonio
 from misstep.core.errors import MisstepError
@@ -26,9 +29,13 @@ from misstep.judges.registry import load_judge
 from misstep.masking import Masker, Masking
 from misstep.metrics.summary import Summary
 from misstep.models.meter import Meter
+from misstep.pages.rules import rule_notes
 from misstep.readers import Reading, Skipped
 from misstep.readers.files import is_half_loaded, unfinished_run
 from misstep.readers.selection import Selection
+
+if TYPE_CHECKING:
+    from misstep.judges.rules.rulebook import Rulebook
 
 Graded = JobFolder | InMemory
 
@@ -51,6 +58,8 @@ class Job:
     judge: object = "builtin"
     options: JudgeOptions = field(default_factory=JudgeOptions)
     selection: Selection = field(default_factory=Selection)
+    rulebook: "Rulebook | None" = None
+    """From `rules` and `rule`."""
     out: Path | None = None
     reference: bool = False
     concurrency: int = DEFAULT_CONCURRENCY
@@ -114,11 +123,17 @@ class Listener(Protocol):
 async def grade(source: Input, job: Job, listener: Listener, *, collect: bool = True) -> Outcome:
     """Without `collect` the verdicts are left in the folder, so that memory stays flat."""
     _check_outputs(source, job)
-    gates = [parse_gate(text) for text in job.fail_on]
+    rules = job.rulebook.rules if job.rulebook else []
+    gates = [parse_gate(text, [rule.id for rule in rules]) for text in job.fail_on]
+    if job.rulebook:
+        options, unchecked = job.rulebook.put_to([job.judge], job.options)
+        job = replace(job, options=options)
+        if unchecked:
+            listener.warn(unchecked)
     source = _selected(source, job.selection, listener)
     meter = Meter(job.max_cost)
     judge = load_judge(job.judge, job.options, meter)
-    executor = _executor(judge, job, meter, listener)
+    executor = executor_for(judge, job, meter, listener)
     if idle := job.options.idle_with(job.judge):
         listener.note(idle)
     if job.dry_run:
@@ -143,6 +158,9 @@ async def grade(source: Input, job: Job, listener: Listener, *, collect: bool = 
                 await executor.run(graded.pending, keep)
 
         summary = graded.summary()
+        counts = [summary.rules[rule.id] for rule in rules if rule.breach and summary.rules]
+        for text in rule_notes(counts):
+            listener.warn(text)
         return Outcome(
             judge,
             summary,
@@ -178,7 +196,7 @@ def _selected(source: Input, selection: Selection, listener: Listener) -> Input:
 
 
 def _check_outputs(source: Input, job: Job) -> None:
-    named = (*job.read_replies, job.judge, job.options.rubric)
+    named = (*job.read_replies, job.judge, job.options.rubric, job.rulebook and job.rulebook.path)
     inputs = [each for each in named if isinstance(each, str | os.PathLike)]
     own = [job.out / name for name in (VERDICTS, SETTINGS, REPORT)] if job.out else []
     outputs = [job.junit, job.markdown, job.write_requests]
@@ -186,7 +204,7 @@ def _check_outputs(source: Input, job: Job) -> None:
     check_outputs(outputs, [*inputs, *logs], own=[*own, *job.stale], logs=logs)
 
 
-def _executor(judge: Judge, job: Job, meter: Meter, listener: Listener) -> Executor:
+def executor_for(judge: Judge, job: Job, meter: Meter, listener: Listener) -> Executor:
     how = (judge, job.concurrency, job.reference)
     cluster = Cluster.named(job.ray, job.ray_workers)
     if job.batch or job.write_requests or job.read_replies:
@@ -223,15 +241,19 @@ def _load(graded: Graded, source: Input, job: Job, judge: Judge, listener: Liste
         inputs_from=_way_back(job.out),
         input_format=source.format,
         skipped=source.skipped,
+        rules=str(job.rulebook.path.resolve()) if job.rulebook and job.rulebook.path else UNSET,
     )
+    ruled = partial(job.rulebook.applied, masker=Masker(job.options.mask)) if job.rulebook else None
     if isinstance(graded, InMemory):
-        graded.load(source.runs, settings)
+        graded.load(source.runs, settings, ruled)
         return
     last_judge = graded.judge
     if job.report:
         graded.expect(ReportDraft)
     overlap = source.is_on_disk
-    outdated = graded.load(source.runs, judge, settings, fresh=job.fresh, overlap=overlap)
+    outdated = graded.load(
+        source.runs, judge, settings, fresh=job.fresh, overlap=overlap, ruled=ruled
+    )
     if outdated and last_judge != judge.name:
         listener.note(
             f"note: {job.out} was last graded by {last_judge}. Those verdicts are set aside, and "

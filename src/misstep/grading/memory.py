@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Verdict
 from misstep.grading.executors import Answer
+from misstep.grading.reuse import Ruled
 from misstep.grading.settings import JobSettings
 from misstep.grading.store import Counts
 from misstep.grading.tallies import NOT_REACHED, T
@@ -23,7 +24,8 @@ class InMemory:
         self._masker = masker
         self._by = by
 
-    def load(self, runs: Iterable[Trajectory], settings: JobSettings) -> None:
+    def load(self, runs: Iterable[Trajectory], settings: JobSettings, ruled: Ruled | None) -> None:
+        self._ruled = ruled
         self._runs = {run.record_id: run for run in runs}
         self.judge, self.inputs, self.skipped = settings.judge, settings.inputs, settings.skipped
         unscored = Verdict.unscored(NOT_REACHED)
@@ -40,7 +42,8 @@ class InMemory:
         return (item for item in self._runs.items() if self._verdicts[item[0]].status != "done")
 
     def put(self, answers: Mapping[str, Answer]) -> None:
-        self._verdicts.update((id, answer.verdict) for id, answer in answers.items())
+        for id, (verdict, _) in answers.items():
+            self._verdicts[id] = self._ruled(self._runs[id], verdict) if self._ruled else verdict
 
     def verdicts(self) -> Iterator[Verdict]:
         return iter(self._verdicts.values())

@@ -4,9 +4,12 @@ A verdict is stored under a quick key: the judge's name and fingerprint, and the
 answered, a pointer to it is stored under the digest of the request, which takes longer to work
 out. Any upgrade changes such a judge's quick keys, and the pointers then find each verdict whose
 request is still the same.
+
+With rules, the verdict that is shown is stored beside the judge's own, and is worked out from it
+again in every job. So no change to an expression asks the judge anything.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 
@@ -22,11 +25,19 @@ from misstep.judges.base import Judge
 from misstep.judges.released import as_released, mask_digest, released_mask
 from misstep.readers.ids import task_of
 
+WITH_RULES = "+rules"
+
+Ruled = Callable[[Trajectory, Verdict], Verdict]
+"""Lays the user's rules over a judge's verdict."""
+
 
 class Reuse:
     """Use it inside one of the store's transactions."""
 
-    def __init__(self, store: Store, judge: Judge, settings: JobSettings) -> None:
+    def __init__(
+        self, store: Store, judge: Judge, settings: JobSettings, ruled: Ruled | None = None
+    ) -> None:
+        self._ruled = ruled
         self._store, self._judge, self._reference = store, judge, settings.reference
         build = _build() if judge.traits.keyed_on_request else None
         self._settings = jsonio.digest([judge.name, dict(judge.fingerprint), settings.mask, build])
@@ -42,7 +53,12 @@ class Reuse:
         """The run's key. A verdict that it may keep is now stored under that."""
         key, is_kept = self._settle(run)
         self.outdated += not is_kept and run.record_id in self._was_scored
-        return key
+        if not self._ruled:
+            return key
+        if is_kept and (judged := self._store.finished(key)):
+            ruled = self._ruled(run, self._store.decode(judged, Verdict))
+            store_answers(self._store, {key + WITH_RULES: Answer(ruled)})
+        return key + WITH_RULES
 
     def migrate(self, runs: Iterable[Trajectory]) -> None:
         """Format 1's keys are of the runs as they were read then, which only the store has."""

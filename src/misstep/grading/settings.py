@@ -34,6 +34,8 @@ class JobSettings(Struct, kw_only=True):
     """The judge's options that were set, by their keywords."""
     refused: dict[str, dict[str, Any]] | UnsetType = UNSET
     """By model, the options that were set but not used, since its service refused them."""
+    rules: str | UnsetType = UNSET
+    """The rules file, where one was given."""
     reference: bool = False
     mask: bool | list[str] = False
     """Whether secrets were masked, or a digest of each pattern that the user added."""

@@ -106,6 +106,8 @@ class Tallies:
         if verdict.status == "done" and verdict.first_error is None and not worth_a_look(verdict):
             outline = jsonio.decode(body, _Outline).as_run(self._masker)
             labels = Verdict(step_labels=verdict.step_labels, final_label=verdict.final_label)
+            # With no breach, a rule's result holds only names.
+            labels.rules = verdict.rules
             if not any(tally.needs_text(labels, outline) for tally in tallies):
                 return outline, labels
         return self._masker.pair(jsonio.decode(body, Trajectory), verdict)

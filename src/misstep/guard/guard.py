@@ -5,6 +5,7 @@ import inspect
 import logging
 from collections.abc import Awaitable, Callable, Iterable
 from copy import deepcopy
+from os import PathLike
 from typing import Any
 
 from msgspec.structs import replace
@@ -35,6 +36,7 @@ class Guard:
     in `block`. Where a judge has probabilities, a fault is clear from `confidence` up. When a
     judge fails, a step whose effect is in `hold_on_failure` is held. `approve(run, decision)` is
     asked about steps that are held or irreversible: it returns True, False, or None to hold.
+    `rules` is a rules file, and `rule` a sentence for an LLM judge; a breach is a clear fault.
     The other keywords are those of `misstep.grade`.
     """
 
@@ -50,6 +52,8 @@ class Guard:
         confidence: float = _DEFAULTS.confidence,
         timeout: float = _DEFAULTS.timeout,
         max_cost: float | None = None,
+        rules: str | PathLike[str] | None = None,
+        rule: str | Iterable[str] | None = None,
         **options: Any,
     ) -> None:
         if isinstance(tools, str):
@@ -66,6 +70,8 @@ class Guard:
             hold_on_failure=hold_on_failure,
             confidence=confidence,
             timeout=timeout,
+            rules=rules,
+            rule=rule,
         )
         self._judging = Judging(
             settings, JudgeOptions.from_keywords(options), Meter(max_cost), _FAILURES

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import threading
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -14,11 +14,13 @@ from misstep.core.errors import MisstepError, UnscoredError
 from misstep.core.trajectory import Message, Tool, Trajectory, exchanges
 from misstep.core.verdict import Finding, Verdict
 from misstep.guard.opinion import Opinion, start_in_background
-from misstep.guard.policy import ALLOWED, IRREVERSIBLE, Decision, Objection, Policy, Proposal
+from misstep.guard.policy import IRREVERSIBLE, Decision, Objection, Policy, Proposal
 from misstep.judges.base import Judge, JudgeOptions
 from misstep.judges.builtin.inspection import Inspection
 from misstep.judges.builtin.schemas import violation
+from misstep.judges.rules import rulebook_from
 from misstep.masking import Masker
+from misstep.metrics.rules import RuleCount
 from misstep.models.meter import Meter
 
 _CONVERSATIONS = 256
@@ -35,6 +37,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     hold_on_failure: Iterable[str] = ("irreversible", "unknown")
     confidence: float = 0.8
     timeout: float = 60
+    rules: object = None
+    rule: str | Iterable[str] | None = None
 
     def __post_init__(self) -> None:
         if not (isinstance(self.confidence, int | float) and 0 <= self.confidence <= 1):
@@ -60,6 +64,12 @@ class Judging:
         self._policy = Policy(settings.block, settings.hold_on_failure)
         self._failures = failures
         specs = (settings.judge, settings.irreversible_judge)
+        self._rules, self.warning = None, ""
+        if rulebook := rulebook_from(settings.rules, settings.rule):
+            from misstep.guard.rules import RuleChecks
+
+            options, self.warning = rulebook.put_to(specs, options)
+            self._rules = RuleChecks(rulebook, Masker(options.mask))
         self._checks = BuiltinChecks(options) if "builtin" in specs else None
         self._checks_see_all = settings.judge == "builtin"
         self._usual, self._irreversible = (
@@ -73,13 +83,21 @@ class Judging:
     def warm_up(self, tools: Sequence[Tool]) -> None:
         if self._checks:
             self._checks.warm_up(tools)
+        for text in (self.warning, self._rules and self._rules.warm_up(tools)):
+            if text:
+                _LOG.warning("%s", text)
         for opinion in filter(None, (self._usual, self._irreversible)):
             opinion.warm_up()
 
     def by_checks(self, proposal: Proposal) -> Decision:
+        objections = self._rules.objections(proposal) if self._rules else []
         if self._checks and (self._checks_see_all or proposal.does(IRREVERSIBLE)):
-            return self._policy.on_objections(proposal, self._checks.objections(proposal))
-        return ALLOWED
+            objections += self._checks.objections(proposal)
+        return self._policy.on_objections(proposal, objections)
+
+    @property
+    def rule_counts(self) -> Collection[RuleCount]:
+        return self._rules.counts.values() if self._rules else ()
 
     def still_to_ask(self, proposal: Proposal, so_far: Decision) -> list[Opinion]:
         opinions = [self._usual, self._irreversible if proposal.does(IRREVERSIBLE) else None]
@@ -91,6 +109,7 @@ class Judging:
             try:
                 verdict = await self._in_time(opinion, proposal.run)
                 objections = opinion.objections(proposal, verdict, self._settings.confidence)
+                objections[:0] = self._rules.judged(verdict) if self._rules else []
                 latest = self._policy.on_objections(proposal, objections)
             except self._failures as error:
                 _LOG.warning("the guard's judge gave no verdict: %s", error)

@@ -16,7 +16,7 @@ from misstep.core.verdict import Finding, Verdict
 from misstep.guard.policy import Objection, Proposal
 from misstep.judges.base import Judge, JudgeOptions
 from misstep.judges.builtin.inspection import PROPOSED
-from misstep.judges.registry import load_judge
+from misstep.judges.registry import judge_class, load_judge
 from misstep.models.meter import Meter
 
 T = TypeVar("T")
@@ -59,7 +59,11 @@ class _LastStepJudge(Judge):
             why = f": it stopped at the error in step {verdict.first_error}" if stopped else ""
             raise UnscoredError(f"the judge gave no label for step {last}{why}")
         finding = replace(verdict.steps.get(last) or Finding(), cause=None)
-        return Verdict(step_labels={last: verdict.step_labels[last]}, steps={last: finding})
+        return Verdict(
+            step_labels={last: verdict.step_labels[last]},
+            steps={last: finding},
+            rules=verdict.rules,
+        )
 
 
 class Opinion:
@@ -69,6 +73,8 @@ class Opinion:
         if spec != "builtin":
             # These say what a tool does, and a panel would refuse them.
             options = replace(options, read_tools=(), write_tools=(), irreversible_tools=())
+        if not (isinstance(spec, str) and judge_class(spec).reads_rules):
+            options = replace(options, sentences=())
         self.judge = _LastStepJudge(load_judge(spec, options, meter))
         self.is_own = self.judge.role == "custom"
 

@@ -20,6 +20,7 @@ IRREVERSIBLE = frozenset({"irreversible"})
 
 _LONGEST_REASON = 400
 _MOST_FAULTS_TOLD = 3
+_ON_A_RULE = "Do what the rule requires first, or tell the user that this is not allowed."
 _ADVICE = {
     "unknown_tool": "Use one of the tools that you were given.",
     "bad_arguments": "Send the call again, with arguments that fit the tool's schema.",
@@ -52,6 +53,8 @@ class Decision(Struct, frozen=True, kw_only=True):
     """The block is for no fault: the step waits for a person."""
     error: str | None = None
     """Why a judge gave no verdict, or the person could not be asked."""
+    rule: str | None = None
+    """The id of the rule that the step breaks."""
 
 
 ALLOWED = Decision(action="allow", reason="No fault found.")
@@ -65,6 +68,7 @@ class Objection(NamedTuple):
     call: int | None
     """The position of the call at fault, where the judge can tell."""
     is_clear: bool
+    rule: str | None = None
 
 
 class Proposal:
@@ -112,6 +116,7 @@ class Policy:
             calls = proposal.calls_that(self._block)
         reason = " ".join(_reason_with_call(one, proposal) for one in told[:_MOST_FAULTS_TOLD])
         advice = _ADVICE.get(told[0].category or "", "Put that right before you go on.")
+        advice = _ON_A_RULE if told[0].rule else advice
         text = f"{reason} {advice}"
         return Decision(
             action="block" if blocking else "warn",
@@ -119,6 +124,7 @@ class Policy:
             message=_stop("blocked", text) if blocking else notice("warning", text),
             call_ids=proposal.ids(calls),
             category=told[0].category,
+            rule=told[0].rule,
         )
 
     def on_failure(self, proposal: Proposal, error: str, so_far: Decision) -> Decision:

@@ -34,6 +34,7 @@ class Flagged(Struct, kw_only=True):
     error: str | None
     label: Label | None
     final_label: Label | None
+    rule: str | None = None
 
 
 class Actions(Struct, kw_only=True):
@@ -161,6 +162,7 @@ class Replay:
                 error=decision.error,
                 label=labels.get(step),
                 final_label=run.final_label,
+                rule=decision.rule,
             )
             for step, decision, *_ in checked
             if decision.action != "allow"

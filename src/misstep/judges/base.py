@@ -85,6 +85,8 @@ class JudgeOptions(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The most texts that a local model reads at once."""
     mask: bool | tuple[str, ...] = True
     """Whether secrets are masked, or further patterns to mask as well."""
+    sentences: tuple[tuple[str, str], ...] = ()
+    """No flag: the id and the words of each rule that has no expression."""
 
     def __post_init__(self) -> None:
         sizes = ("votes", "context_window", "max_tokens", "deadline", "batch_size")
@@ -149,6 +151,8 @@ class Judge(ABC):
     traits = Traits()
     masker: "Masker | None" = None
     may_see_secrets = False
+    reads_rules = False
+    """Whether it can be asked about `JudgeOptions.sentences`."""
     _digested: tuple[Trajectory, Trajectory] | None = None
     """A run is digested and then judged, and is masked only once for both."""
 

@@ -26,6 +26,10 @@ def judge_class(spec: str, *, critic: bool | None = None) -> type[Judge]:
     return resolve_name(_CRITIC) if critic and found.role == "chat" else found
 
 
+def is_chat_model(spec: object) -> bool:
+    return isinstance(spec, str) and judge_class(spec).role == "chat"
+
+
 def load_judge(spec: object, options: JudgeOptions, meter: Meter) -> Judge:
     """`spec` is a SPEC, or a user's own function or object."""
     masker = Masker(options.mask)

@@ -41,7 +41,7 @@ class Masker:
 
     def verdict(self, verdict: Verdict, run: Trajectory) -> Verdict:
         """`run` is as it was logged: only there can a piece of a secret be seen for what it is."""
-        if not (verdict.steps or verdict.error or verdict.final_reason):
+        if not (verdict.steps or verdict.error or verdict.final_reason or verdict.rules):
             return verdict
         texts = self._texts_of(run, verdict)
         return _masked_verdict(verdict, texts) if texts else verdict
@@ -126,17 +126,27 @@ def _masked_tool(tool: Tool, texts: TextMasker) -> Tool:
 
 
 def _masked_verdict(verdict: Verdict, texts: TextMasker) -> Verdict:
+    def quotes(given: list[Quote]) -> list[Quote]:
+        return [Quote(each.message, texts.quoting(each.text)) for each in given]
+
     findings = {
         step: replace(
             finding,
             reason=texts.quoting(finding.reason),
             category=finding.category and texts.text(finding.category),
-            evidence=[Quote(each.message, texts.quoting(each.text)) for each in finding.evidence],
+            evidence=quotes(finding.evidence),
         )
         for step, finding in verdict.steps.items()
     }
+    rules = {
+        id: replace(
+            result, why=result.why and texts.quoting(result.why), breaches=quotes(result.breaches)
+        )
+        for id, result in (verdict.rules or {}).items()
+    }
     return replace(
         verdict,
+        rules=rules or None,
         steps=findings,
         error=verdict.error and texts.quoting(verdict.error),
         final_reason=verdict.final_reason and texts.quoting(verdict.final_reason),

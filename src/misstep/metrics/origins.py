@@ -11,6 +11,7 @@ class OriginKind(NamedTuple):
     category: str | None
     tool: str | None
     """None for a step that calls no tool, or where the run is not at hand."""
+    rule: str | None = None
 
 
 class Origin(NamedTuple):
@@ -41,7 +42,11 @@ def find_origins(verdict: Verdict, run: Trajectory | None = None) -> list[Origin
     return [
         Origin(
             step,
-            OriginKind(findings[step].category or None, _tool(run, step, findings[step].reason)),
+            OriginKind(
+                findings[step].category or None,
+                _tool(run, step, findings[step].reason),
+                findings[step].rule,
+            ),
             findings[step].reason,
             symptoms=family[1:],
             irreversible=any(findings[member].irreversible for member in family),

@@ -10,6 +10,7 @@ from misstep.core.trajectory import Trajectory, run_name
 from misstep.core.verdict import Verdict
 from misstep.metrics.origins import Origin, OriginKind, find_origins, worth_a_look
 from misstep.metrics.pass_rates import PassRates, PassRateSummary
+from misstep.metrics.rules import RuleCounts
 
 POSITION_BINS = 10
 _RUNS_TO_LOOK_AT = 5
@@ -83,6 +84,7 @@ class Summary:
     worth_a_look: int = 0
     """Runs with such a step, whether or not they have errors."""
     first_looks: list[Look] = field(default_factory=list)
+    rules: RuleCounts = field(default_factory=RuleCounts)
 
     def __post_init__(self) -> None:
         self._rates = PassRates(self.by)
@@ -121,6 +123,7 @@ class Summary:
             self.unscored += 1
             return
         steps = run.steps
+        self.rules.add(verdict.rules, run)
         self.by_log_outcome[run.final_label].add(verdict, len(steps))
         self.by_judge_outcome[verdict.final_label].add(verdict, len(steps))
         for step in worth_a_look(verdict)[:1]:

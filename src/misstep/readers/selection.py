@@ -1,4 +1,4 @@
-"""Joining outcomes to runs, and then choosing among the runs."""
+"""Joining outcomes and tool definitions to runs, and then choosing among the runs."""
 
 import heapq
 import math
@@ -6,14 +6,18 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from operator import itemgetter
+from pathlib import Path
 from typing import Any
 
 from misstep.core import jsonio
-from misstep.core.errors import MisstepError
-from misstep.core.trajectory import Trajectory
+from misstep.core.errors import MisstepError, RecordError
+from misstep.core.text import read_named
+from misstep.core.trajectory import Tool, Trajectory
 from misstep.readers import Reading
+from misstep.readers.dialects import parse_tools
 from misstep.readers.files import StrPath
 from misstep.readers.outcomes import OutcomeTable, scored
 from misstep.readers.recent import Since, start_of
@@ -27,7 +31,8 @@ SINCE_NEEDS_FILES = (
 )
 _OUTCOMES = {1: "passed", -1: "failed"}
 _WRONG_OUTCOME = re.compile(
-    r"""(?<![.\w"'])outcome\s*[!=]=\s*(?:(["'])(?!(?:passed|failed|unknown)\1)|-?\d|true|false|null)"""
+    r"""(?<![.\w"'])outcome\s*[!=]=\s*(?:(["'])(?!(?:passed|failed|unknown)\1)|-?\d|true|false"
+    r"|null)"""
 )
 _DATE_FIELDS = ("date", "timestamp", "started_at", "start_time", "created_at")
 
@@ -39,6 +44,7 @@ class Selection:
     since: Since | None = None
     outcomes: StrPath | None = None
     pass_threshold: float | None = None
+    tools: StrPath | None = None
     where: str | None = None
     sample: int | None = None
     limit: int | None = None
@@ -69,11 +75,34 @@ class Selection:
         if self.outcomes is not None:
             runs = OutcomeTable(self.outcomes, note).joined(runs, reading)
         runs = scored(runs, self.pass_threshold, note)
+        if self.tools is not None:
+            runs = map(partial(_with_tools, _read_tools(self.tools)), runs)
         if self.where is not None:
             runs = _Where(self.where).chosen(runs, note)
         if self.sample:
             runs = _sampled(runs, self.sample, self.seed)
         return _limited(runs, self.limit)
+
+
+def _read_tools(path: StrPath) -> list[Tool]:
+    """A list of definitions in any dialect, or an object that holds one under `tools`."""
+    if not isinstance(path, str | os.PathLike):
+        raise MisstepError("tools should be the path of a JSON file")
+    try:
+        given = jsonio.loads(read_named(Path(path), "tools file"))
+        listed = jsonio.dig(given, "tools") or jsonio.dig(given, "result", "tools") or given
+        if not (tools := parse_tools(listed)):
+            raise ValueError("it defines no tool")
+    except (ValueError, RecordError) as error:
+        raise MisstepError(f"cannot read the tools file {path}: {error}") from None
+    return tools
+
+
+def _with_tools(tools: list[Tool], run: Trajectory) -> Trajectory:
+    """What the log itself defines is kept."""
+    own = {tool.function.name for tool in run.tools}
+    run.tools = [*run.tools, *(tool for tool in tools if tool.function.name not in own)]
+    return run
 
 
 def _sampled(runs: Iterable[Trajectory], count: int, seed: int) -> Iterator[Trajectory]:

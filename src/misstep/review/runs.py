@@ -12,8 +12,8 @@ from misstep.core import jsonio
 from misstep.core.labels import first_error
 from misstep.core.trajectory import Trajectory, exchanges
 from misstep.core.verdict import Verdict
+from misstep.judges.builtin.dependents import dependents
 from misstep.labelling import editing
-from misstep.labelling.dependents import dependents
 from misstep.labelling.editing import DONE, Standings, State, is_locked
 from misstep.labelling.queues import Queue
 from misstep.labelling.store import Exposure, ReviewStore

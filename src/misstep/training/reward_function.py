@@ -14,6 +14,7 @@ from misstep.core.verdict import Verdict
 from misstep.grading.executors import Answer, InlineExecutor
 from misstep.judges.base import DEFAULT_CONCURRENCY, JudgeOptions
 from misstep.judges.registry import load_judge
+from misstep.judges.rules import rulebook_from
 from misstep.models.meter import Meter
 from misstep.readers.dialects import parse_messages, parse_tools
 
@@ -31,7 +32,7 @@ class Reward:
     scores -1, and so, with `require_call`, does a run that is offered tools and calls none.
 
     `tools` are the trainer's functions or their schemas; a data set's `tools` column overrides
-    them. `judge` and the other keywords are those of `grade`.
+    them. `judge` and the other keywords, such as `rules`, are those of `grade`.
     """
 
     def __init__(
@@ -45,7 +46,14 @@ class Reward:
         max_cost: float | None = None,
         **options: Any,
     ) -> None:
-        self._judge = load_judge(judge, JudgeOptions.from_keywords(options), Meter(max_cost))
+        given = dict(options)
+        self._rulebook = rulebook_from(given.pop("rules", None), given.pop("rule", None))
+        settings = JudgeOptions.from_keywords(given)
+        if self._rulebook:
+            settings, unchecked = self._rulebook.put_to([judge], settings)
+            if unchecked:
+                _log.warning("%s", unchecked)
+        self._judge = load_judge(judge, settings, Meter(max_cost))
         self._tools = _tools(tools)
         self._aggregate = aggregate
         self._require_call = require_call
@@ -82,7 +90,9 @@ class Reward:
 
         def keep(answers: Mapping[str, Answer]) -> None:
             for key, (verdict, _) in answers.items():
-                rewards[int(key)] = reward = self._score(verdict, runs[int(key)][1])
+                run, steps = runs[int(key)]
+                ruled = self._rulebook.applied(run, verdict) if self._rulebook else verdict
+                rewards[int(key)] = reward = self._score(ruled, steps)
                 if reward is None:
                     failures.append(verdict.error or "the judge stopped at an error in the prompt")
 

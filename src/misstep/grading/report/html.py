@@ -10,11 +10,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from misstep.core import jsonio
-from misstep.core.categories import CATEGORIES, category_title
+from misstep.core.categories import CATEGORIES
 from misstep.core.trajectory import Trajectory, run_name
 from misstep.core.verdict import Finding, Verdict
 from misstep.grading.report.account import ShownAccount, shown_account
-from misstep.grading.report.wording import headline, unexplained
+from misstep.grading.report.wording import headline, kind_title, unexplained
 from misstep.grading.tallies import GradedJob
 from misstep.metrics.origins import Origin, OriginKind, find_origins, worth_a_look
 from misstep.metrics.summary import POSITION_BINS, State, position_bin, state_of
@@ -26,6 +26,7 @@ from misstep.pages.pass_rates import (
     rate_with_interval,
     runs_passed,
 )
+from misstep.pages.rules import rule_tables
 from misstep.pages.wording import caveat, one_line, visible
 
 BUDGET = 64_000_000
@@ -84,9 +85,12 @@ def _render(run: GradedJob, draft: ReportDraft) -> bytes:
         runs_passed=runs_passed(summary.outcomes),
         pass_rate=rate_with_interval(summary.outcomes),
         unexplained=unexplained(summary),
-        rate_tables=pass_rate_tables(summary.outcomes, ROWS_IN_A_PAGE),
+        rate_tables=[
+            *rule_tables(summary.rules.values()),
+            *pass_rate_tables(summary.outcomes, ROWS_IN_A_PAGE),
+        ],
         caveat=caveat(run.judge),
-        category_title=category_title,
+        kind_title=kind_title,
         kind_name=_kind_name,
         bins=[summary.first_error_bins[place] for place in range(POSITION_BINS)],
         has_doubt=any(row.doubt is not None for row in rows),
@@ -98,7 +102,7 @@ def _render(run: GradedJob, draft: ReportDraft) -> bytes:
             "kinds": [
                 {
                     "name": _kind_name(kind),
-                    "title": one_line(category_title(kind.category)),
+                    "title": one_line(kind_title(kind)),
                     "tool": kind.tool,
                 }
                 for kind in payload.kinds
@@ -113,7 +117,8 @@ def _render(run: GradedJob, draft: ReportDraft) -> bytes:
 
 def _kind_name(kind: OriginKind) -> str:
     """What a link calls a kind of origin. It means the same in every report."""
-    return f"{quote(visible(kind.category or ''))}:{visible(kind.tool or '')}"
+    what = f"rule {kind.rule}" if kind.rule else kind.category or ""
+    return f"{quote(visible(what))}:{visible(kind.tool or '')}"
 
 
 def _mark_names(judge: str) -> dict[str, str]:

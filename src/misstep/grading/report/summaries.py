@@ -25,6 +25,7 @@ from misstep.grading.tallies import GradedJob
 from misstep.metrics.origins import Origin, find_origins
 from misstep.metrics.summary import Summary
 from misstep.pages.pass_rates import pass_rate_line, pass_rate_tables
+from misstep.pages.rules import rule_tables
 from misstep.pages.tables import code_span, print_table, to_markdown
 from misstep.pages.wording import caveat, one_line, visible
 
@@ -53,6 +54,9 @@ def print_summary(summary: Summary, judge: str, console: Console) -> None:
         console.print(Text(f"\n{looks_title(summary)}", "bold yellow"))
         for name, step, reason in summary.first_looks:
             _print_run(name, Text(f"step {step}"), reason, console)
+    for table in rule_tables(summary.rules.values()):
+        console.print()
+        print_table(table._replace(note=""))
     if limits := caveat(judge):
         console.print(Text(f"\n{limits}", "dim"))
     for table in pass_rate_tables(outcomes, rows=8, longest=40):
@@ -138,7 +142,7 @@ def _markdown_blocks(run: GradedJob, summary: Summary) -> Iterator[str]:
                 for name, step, reason in summary.first_looks
             ],
         )
-    if tables := pass_rate_tables(outcomes):
+    if tables := [*rule_tables(summary.rules.values()), *pass_rate_tables(outcomes)]:
         yield to_markdown(tables, names_as_code=True).decode().rstrip()
     yield f"Judge: {code_span(run.judge)}. {caveat(run.judge) or ''}".rstrip()
 

@@ -41,6 +41,10 @@ def looks_title(summary: Summary) -> str:
     return f"Worth a look: {count(summary.worth_a_look, 'run')}{some}"
 
 
+def kind_title(kind: OriginKind) -> str:
+    return f"Breaks {kind.rule}" if kind.rule else category_title(kind.category)
+
+
 def origin_title(kind: OriginKind) -> str:
-    title = category_title(kind.category)
+    title = kind_title(kind)
     return f"{title} in {kind.tool}" if kind.tool else title

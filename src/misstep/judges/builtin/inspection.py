@@ -195,24 +195,23 @@ def _take_notices(
     """The messages without a guard's notices, those that stop a call, and those left empty."""
     kept, stopping, empty = list(messages), set(), set()
     for index, message in enumerate(messages, start):
-        rest = _without_notices(message.content)
+        rest = without_notices(message.content)
         if rest is message.content or message.role == "assistant":
             continue
         kept[index - start] = replace(message, content=rest)
-        if _stops(message.content):
+        if stands_for_a_stopped_call(message.content):
             stopping.add(index)
         if not rest or (index in stopping and message.role == "tool"):
             empty.add(index)
     return kept, stopping, empty
 
 
-def _without_notices(text: str) -> str:
+def without_notices(text: str) -> str:
     return _NOTICE.sub("", text).strip() if "[Guard " in text else text
 
 
-def _stops(text: str) -> bool:
-    """Whether this stands in for the result of a call that never ran."""
+def stands_for_a_stopped_call(text: str) -> bool:
     if "[Guard " not in text:
         return False
     stopped = any(kind != "warning" for kind in _NOTICE.findall(text))
-    return stopped and len(_without_notices(text)) <= _LONGEST_WRAPPING
+    return stopped and len(without_notices(text)) <= _LONGEST_WRAPPING

@@ -12,12 +12,13 @@ from msgspec.structs import replace
 from misstep.core import jsonio
 from misstep.core.errors import MisstepError, UnscoredError
 from misstep.core.labels import Label
+from misstep.core.text import read_named
 from misstep.core.trajectory import Message, Trajectory
 from misstep.core.verdict import Finding, Verdict
 from misstep.judges.base import JudgeOptions, in_turn
 from misstep.judges.chat import SAMPLING_TEMPERATURE, ChatJudge
 from misstep.judges.llm.answer import outside_thinking
-from misstep.judges.llm.rubric import Case, Template, read_template
+from misstep.judges.llm.rubric import Case, Template
 from misstep.judges.llm.transcript import Entry, fold_repeats
 from misstep.models.chat import BadReplyError, ChatRequest, ContextOverflowError, Turn
 from misstep.models.meter import Meter
@@ -33,7 +34,7 @@ _PARAGRAPH_TAG = re.compile(r"<(?=/?paragraph_)")
 class Prompt:
     def __init__(self, path: str | Path | None = None) -> None:
         self._path = Path(path or BUILT_IN)
-        self.text = read_template(self._path)
+        self.text = read_named(self._path, "rubric")
         is_jinja = not _FORMAT_STYLE.search(self.text)
         self._jinja = Template(self._path, self.text, BUILT_IN) if is_jinja else None
         self._try_out()

@@ -18,7 +18,9 @@ from misstep.core import jsonio
 from misstep.core.categories import ERRORS, OTHERS
 from misstep.core.labels import Label, parse_label
 from misstep.core.trajectory import Trajectory
-from misstep.core.verdict import Finding, Verdict, with_sound_causes
+from misstep.core.verdict import Finding, RuleResult, Verdict, with_sound_causes
+from misstep.core.words import quote
+from misstep.judges.llm.evidence import as_it_stands, texts_of
 from misstep.models.chat import BadReplyError
 
 _MOST_STEPS_NAMED = 10
@@ -57,7 +59,9 @@ _LENIENT = json.JSONDecoder(strict=False)
 _CLOSERS = {"{": "}", "[": "]"}
 
 
-def read_answer(reply: str, steps: Sequence[int], quotes: "Quotes") -> Verdict:
+def read_answer(
+    reply: str, steps: Sequence[int], quotes: "Quotes", rules: Sequence[str] = ()
+) -> Verdict:
     """The judge's own last answer, for exactly these steps. Raises `BadReplyError`."""
     candidates = [block for block in blocks(reply) if _may_be_an_answer(block)]
     own = next((block for block in reversed(candidates) if not _is_quoted(block, quotes)), None)
@@ -70,7 +74,31 @@ def read_answer(reply: str, steps: Sequence[int], quotes: "Quotes") -> Verdict:
         more = " and more" if len(missing) > _MOST_STEPS_NAMED else ""
         named = ", ".join(missing[:_MOST_STEPS_NAMED])
         raise BadReplyError(f"the answer has no label for step {named}{more}")
+    if rules:
+        verdict.rules = _breaches(_mapping(own.value()).get("breaches"), rules, steps, quotes.run)
     return verdict
+
+
+def _breaches(
+    listed: object, rules: Sequence[str], steps: Sequence[int], run: Trajectory
+) -> dict[str, RuleResult]:
+    """An answer that says nothing of the rules has not found them kept."""
+    if not isinstance(listed, list):
+        raise BadReplyError('the answer has no "breaches" list')
+    found: dict[str, dict[int, str]] = {id: {} for id in rules}
+    for fields in map(_mapping, listed):
+        id, step = _text(fields.get("rule")), _index(fields.get("step"))
+        if id not in found or step not in run.steps:
+            raise BadReplyError("a breach must give one of the rules' ids, and a step's index")
+        if step is not None and step in steps:
+            quoted = (
+                as_it_stands(_text(fields.get("quote")), t) for t in texts_of(run.messages[step])
+            )
+            found[id].setdefault(step, next(filter(None, quoted), ""))
+    return {
+        id: RuleResult(1, breaches=[quote(*each) for each in sorted(own.items())])
+        for id, own in found.items()
+    }
 
 
 def _may_be_an_answer(block: "Block") -> bool:
@@ -172,11 +200,19 @@ def tally(votes: Sequence[Verdict]) -> Verdict:
         step_labels=labels,
         steps={step: _voted_finding(votes, step, label) for step, label in labels.items()},
     )
+    verdict.rules = {id: _voted_result(votes, id) for id in votes[0].rules or ()} or None
     outcomes = [vote.final_label for vote in votes if vote.final_label is not None]
     if len(outcomes) == len(votes):
         verdict.final_label = _winner(outcomes)
         verdict.final_reason = votes[outcomes.index(verdict.final_label)].final_reason
     return with_sound_causes(verdict)
+
+
+def _voted_result(votes: Sequence[Verdict], rule: str) -> RuleResult:
+    found = [each for vote in votes for each in (vote.rules or {})[rule].breaches]
+    counts = Counter(each.message for each in found)
+    won = {each.message: each for each in found if 2 * counts[each.message] >= len(votes)}
+    return RuleResult(1, breaches=[won[step] for step in sorted(won)])
 
 
 def _winner(labels: Sequence[Label]) -> Label:
@@ -199,7 +235,7 @@ class Quotes:
     """What a run holds that could pass for a verdict, however it is spaced, quoted or escaped."""
 
     def __init__(self, run: Trajectory) -> None:
-        self._run = run
+        self.run = run
 
     def has_text(self, text: str) -> bool:
         return _normalised(text) in self._text
@@ -222,7 +258,7 @@ class Quotes:
 
     @cached_property
     def _json(self) -> bytes:
-        return jsonio.dumps([self._run.messages, self._run.tools, self._run.reference])
+        return jsonio.dumps([self.run.messages, self.run.tools, self.run.reference])
 
     @cached_property
     def _text(self) -> str:

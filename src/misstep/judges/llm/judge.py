@@ -24,8 +24,11 @@ MOST_SHRINKS = 8
 
 
 class LlmJudge(ChatJudge):
+    reads_rules = True
+
     def __init__(self, spec: str, options: JudgeOptions, meter: Meter) -> None:
-        self._rubric = Rubric(options.rubric)
+        self._rubric = Rubric(options.rubric, options.sentences)
+        self._rules = [id for id, _ in options.sentences]
         self._latest: Case | None = None
         super().__init__(spec, options, meter)
 
@@ -36,6 +39,7 @@ class LlmJudge(ChatJudge):
             "rubric": jsonio.digest([self._rubric.text, SCHEMA])[:16],
             "votes": self._options.votes,
             "context_window": self._options.context_window,
+            **({"rules": jsonio.digest(self._options.sentences)[:16]} if self._rules else {}),
         }
 
     def prompt(self, trajectory: Trajectory) -> object:
@@ -107,10 +111,11 @@ class LlmJudge(ChatJudge):
 
     def _request(self, case: Case, window: Window, sample: int) -> ChatRequest:
         request = self._rubric.request(case, window)
-        return replace(request, sample=sample, grammar=request.schema and grammar(window.steps))
+        narrower = request.schema and grammar(window.steps, bool(self._rules))
+        return replace(request, sample=sample, grammar=narrower)
 
     async def _ask(self, request: ChatRequest, window: Window, quotes: Quotes) -> Verdict:
-        parse = partial(read_answer, steps=window.steps, quotes=quotes)
+        parse = partial(read_answer, steps=window.steps, quotes=quotes, rules=self._rules)
         asking = request
         for attempt in range(1, MOST_ASKS + 1):
             try:
@@ -145,4 +150,6 @@ def _joined(judged: Verdict, answer: Verdict, window: Window) -> Verdict:
             for step, finding in findings.items()
         }
     labels = judged.step_labels | answer.step_labels
+    for id, earlier in (judged.rules or {}).items():
+        (answer.rules or {})[id].breaches[:0] = earlier.breaches
     return with_sound_causes(replace(answer, step_labels=labels, steps=judged.steps | findings))

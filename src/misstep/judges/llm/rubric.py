@@ -13,7 +13,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from misstep.core.categories import ERRORS, OTHERS
 from misstep.core.errors import MisstepError, UnscoredError
-from misstep.core.text import read_text
+from misstep.core.text import read_named, read_text
 from misstep.core.trajectory import Message, Trajectory
 from misstep.judges.llm.transcript import Entry, defuse, entries, plain_value, tool_list, transcript
 from misstep.models.chat import ChatRequest, Turn
@@ -22,6 +22,15 @@ BUILT_IN = Path(__file__).with_name("rubric.jinja")
 
 _LONGEST_REASON = 400
 """Characters, where a grammar holds the reply."""
+
+_ABOUT_RULES = (
+    "The agent's owner also wants each rule below checked. One that is worded as a question is "
+    "broken where the answer is yes. Label the steps as you would without these rules, and add "
+    'to your JSON object "breaches": [{"rule": ID, "step": INDEX, "quote": TEXT}], with an entry '
+    "for each step that breaks one, or [] if none does. Copy the quote exactly from that step."
+)
+
+Sentences = tuple[tuple[str, str], ...]
 
 _LABEL = {"type": "integer", "enum": [-1, 0, 1]}
 _INTEGER = {"type": "integer"}
@@ -64,15 +73,17 @@ class Window(NamedTuple):
 
 
 class Rubric:
-    def __init__(self, path: str | Path | None = None) -> None:
+    def __init__(self, path: str | Path | None = None, sentences: Sentences = ()) -> None:
+        self._sentences = sentences
         self._path = Path(path or BUILT_IN)
-        self.text = read_template(self._path)
+        self.text = read_named(self._path, "rubric")
         self._template = Template(self._path, self.text, BUILT_IN)
         self._try_out()
 
     def request(self, case: Case, window: Window) -> ChatRequest:
         if not case.latest or case.latest[:2] != (self, window):
-            case.latest = self, window, self._template.request(_variables(case, window), SCHEMA)
+            request = self._template.request(_variables(case, window), SCHEMA)
+            case.latest = self, window, _with_rules(request, self._sentences)
         return case.latest[2]
 
     def _try_out(self) -> None:
@@ -94,6 +105,24 @@ class Rubric:
             )
 
 
+def _with_rules(request: ChatRequest, sentences: Sentences) -> ChatRequest:
+    """Added here and not in the template, so that a user's own rubric asks about them too."""
+    if not sentences:
+        return request
+    rules = "\n".join(f"- {id}: {defuse(' '.join(says.split()))}" for id, says in sentences)
+    return msgspec.structs.replace(
+        request,
+        system=f"{request.system}\n\n{_ABOUT_RULES}\n{rules}".strip(),
+        schema=request.schema and _with_breaches(request.schema),
+    )
+
+
+def _with_breaches(schema: dict[str, Any]) -> dict[str, Any]:
+    breach = _strict_object(rule=_TEXT, step=_INTEGER, quote=_TEXT)
+    breaches = {"type": "array", "items": breach}
+    return schema | _strict_object(**schema["properties"], breaches=breaches)
+
+
 def _variables(case: Case, window: Window) -> dict[str, Any]:
     return case.variables | {
         "transcript": transcript(window.shown),
@@ -106,22 +135,13 @@ def _variables(case: Case, window: Window) -> dict[str, Any]:
     }
 
 
-def read_template(path: Path) -> str:
-    try:
-        return read_text(path)
-    except OSError as error:
-        raise MisstepError(f"cannot read the rubric {path}: {error.strerror}") from None
-    except UnicodeError:
-        raise MisstepError(f"the rubric {path} is not UTF-8 text") from None
-
-
 class Template:
     """Its output is the user's message. It may set `system` and `structured`, or extend `base`."""
 
     def __init__(self, path: Path, text: str, base: Path) -> None:
         self._path = path
         environment = ImmutableSandboxedEnvironment(
-            loader=jinja2.DictLoader({base.name: read_template(base)}),
+            loader=jinja2.DictLoader({base.name: read_text(base)}),
             undefined=jinja2.StrictUndefined,
             trim_blocks=True,
             lstrip_blocks=True,
@@ -191,7 +211,7 @@ SCHEMA = _strict_object(
 )
 
 
-def grammar(steps: Sequence[int]) -> dict[str, Any]:
+def grammar(steps: Sequence[int], has_rules: bool = False) -> dict[str, Any]:
     """`SCHEMA`, narrowed so that any reply that follows it ends, and labels just these steps."""
     reason, category = {"$ref": "#/$defs/reason"}, {"$ref": "#/$defs/category"}
     each = [_step({"const": step}, reason, category) for step in steps]
@@ -202,4 +222,4 @@ def grammar(steps: Sequence[int]) -> dict[str, Any]:
     answer = _strict_object(
         steps={"type": "array", "prefixItems": each}, final_reason=reason, final_label=_LABEL
     )
-    return answer | {"$defs": shared}
+    return (_with_breaches(answer) if has_rules else answer) | {"$defs": shared}

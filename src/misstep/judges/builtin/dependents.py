@@ -1,4 +1,4 @@
-"""Which later steps would rest on a step, were it wrong. An offer to a person, never a label.
+"""Which later steps would rest on a step, were it wrong: for a person's review, and a breach.
 
 A step depends on an earlier one when it repeats its call, uses a value that it brought into the
 run, or is the reply that sums up the same turn. This sees the text, and not what it means.

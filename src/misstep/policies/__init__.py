@@ -1,0 +1,1 @@
+"""Getting good rules: trying a rules file on real runs, and drafting one from a policy."""
