@@ -16,6 +16,7 @@ from tempfile import TemporaryDirectory
 
 import misstep
 from benchmarks.diagnosis import WRONG_WRITES, diagnoses
+from benchmarks.guard import agentrx_labels
 
 RULES = Path(__file__).with_name("rules")
 AIRLINE, RETAIL = RULES / "tau2-airline.toml", RULES / "tau2-retail.toml"
@@ -108,7 +109,15 @@ def main():
     ):
         for half, own in halves(runs):
             marked(f"{title}, {half}", own, rules)
-    marked("Retail rules, AgentRx", list(misstep.read(data / "agentrx/runs.json")), RETAIL)
+    agentrx = list(misstep.read(data / "agentrx/runs.json"))
+    marked("Retail rules, AgentRx", agentrx, RETAIL)
+    faults = {
+        (row["record_id"], step) for row in agentrx_labels(data) for step in row["step_labels"]
+    }
+    found = {
+        (v.record_id, step) for v in misstep.grade(agentrx, rules=RETAIL) for step in breaches(v)
+    }
+    print(f"AgentRx: {len(found & faults)} of people's {len(faults)} failure steps are breaches")
     for half, own in halves(airline):
         replayed(f"Guard, {half}", own)
     guard_times(airline)

@@ -17,6 +17,8 @@ _SAMPLES = (
     "own.py",
     "scores.csv",
     "panel.json",
+    "rules.toml",
+    "ruled/[!.]*",
     "run/[!.]*",
     "batched/batches.sqlite",
     "applied/verdicts.jsonl",

@@ -64,6 +64,20 @@ def test_a_review_keeps_finished_settled_and_unfinished_work(sample):
     assert "The id was known." in json.dumps(settled)
 
 
+@pytest.mark.parametrize(
+    "sample", [each for each in SAMPLES if (each / "ruled").exists()], indirect=True
+)
+def test_a_rules_file_and_a_folder_that_was_graded_with_it(sample):
+    then = read_jsonl(sample / "ruled/verdicts.jsonl")
+    assert "first-call" in succeed("report ruled")
+    succeed("grade runs.jsonl --rules rules.toml --out again")
+    assert_holds(
+        [each["rules"] for each in read_jsonl("again/verdicts.jsonl")],
+        [each["rules"] for each in then],
+    )
+    assert "1 of 1 examples" in succeed("rules test rules.toml")
+
+
 def test_a_submitted_batch_is_remembered(sample):
     assert "a batch that this command would not collect" in cli(*BATCH.split()).stderr
 

@@ -48,6 +48,30 @@ turns = cycle([False, True])
 def act(messages, tools):
     return BAD if next(turns) else agent.act(messages, tools)
 """
+RULES = """format = 1
+
+[constants]
+first = 0
+
+[values]
+earlier = 'size(calls())'
+
+[[rule]]
+id = "first-call"
+says = "Never open with a call."
+breach = 'earlier == first'
+
+[[rule.example]]
+expect = "kept"
+tool = "any"
+before = [{ user = "Hello." }, { tool = "any", args = { id = 1 }, result = { found = true } }]
+
+[[rule]]
+id = "misspelt"
+says = "Never pass a fine."
+breach = 'args.fine > 0'
+level = "warning"
+"""
 GRADE = "grade runs.jsonl --judge own.py:judge --out run --no-report --no-mask"
 ROLL_OUT = (
     "rollout library --model policy.py:act --task waive --samples 2 --concurrency 1 "
@@ -96,6 +120,8 @@ def tour():
     ask("panel eval", f"{MEMBERS} --labels runs.jsonl --cheap Member1")
     ask("diagnose", "runs.jsonl --out diagnosed")
     ask("guard replay", "runs.jsonl")
+    ask("rules test", "rules.toml runs.jsonl")
+    succeed("grade runs.jsonl --rules rules.toml --out ruled --no-report")
     ask("data list")
     said["rollout --json"] = json.loads(succeed(f"{ROLL_OUT} --json"))
     for kind in ("stepwise", "chat", "pairs", "rewards"):
@@ -106,6 +132,7 @@ def tour():
 def _write_inputs():
     runs = [_labelled(task, trial) for task in range(12) for trial in range(2)]
     write_jsonl("runs.jsonl", runs)
+    Path("rules.toml").write_text(RULES)
     Path("own.py").write_text(JUDGE)
     Path("policy.py").write_text(POLICY)
     Path("scores.csv").write_text("model,Score\n" + "".join(f"Model{n},{n}\n" for n in range(4)))

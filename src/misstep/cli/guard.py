@@ -81,8 +81,6 @@ def replay(
     settings = Settings(judge=judge, **given)
     judging = Judging(settings, options, meter)
     replayed, stopped = Replay(judging), False
-    if judging.warning:
-        tell(f"warning: {judging.warning}")
     if idle := options.idle_with(given.get("irreversible_judge", judge)):
         tell(idle)
     try:

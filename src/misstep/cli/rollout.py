@@ -56,6 +56,7 @@ def rollout(
     guard: Annotated[
         bool, Option("--guard", help="Let the judge block a step before its calls run.")
     ] = False,
+    rules: Annotated[Path | None, Option(metavar="FILE", help="Rules for --guard.")] = None,
     candidates: Annotated[
         int, Option(min=1, metavar="K", help="Sample K steps, and take the judge's favourite.")
     ] = 1,
@@ -91,6 +92,8 @@ def rollout(
     is_judged = guard or candidates > 1
     if judge != "builtin" and not is_judged and not is_from_file(context, "judge"):
         raise MisstepError("--judge has nothing to do here: add --guard or --candidates K")
+    if rules and not guard and not is_from_file(context, "rules"):
+        raise MisstepError("--rules has nothing to do here: add --guard")
     meter = Meter(max_cost)
     # What a user's code prints must stay out of the results.
     with redirect_stdout(sys.stderr):
@@ -112,6 +115,7 @@ def rollout(
             judge=judge,
             judge_base_url=judge_base_url,
             guarded=guard,
+            rules=rules if guard else None,
             candidates=candidates,
             options=options,
             meter=meter,

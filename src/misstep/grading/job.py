@@ -241,7 +241,7 @@ def _load(graded: Graded, source: Input, job: Job, judge: Judge, listener: Liste
         inputs_from=_way_back(job.out),
         input_format=source.format,
         skipped=source.skipped,
-        rules=str(job.rulebook.path.resolve()) if job.rulebook and job.rulebook.path else UNSET,
+        rules=str(job.rulebook.path) if job.rulebook and job.rulebook.path else UNSET,
     )
     ruled = partial(job.rulebook.applied, masker=Masker(job.options.mask)) if job.rulebook else None
     if isinstance(graded, InMemory):

@@ -35,7 +35,7 @@ class JobSettings(Struct, kw_only=True):
     refused: dict[str, dict[str, Any]] | UnsetType = UNSET
     """By model, the options that were set but not used, since its service refused them."""
     rules: str | UnsetType = UNSET
-    """The rules file, where one was given."""
+    """The rules file, where one was given. It is found as the inputs are."""
     reference: bool = False
     mask: bool | list[str] = False
     """Whether secrets were masked, or a digest of each pattern that the user added."""

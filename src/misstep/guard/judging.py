@@ -64,12 +64,12 @@ class Judging:
         self._policy = Policy(settings.block, settings.hold_on_failure)
         self._failures = failures
         specs = (settings.judge, settings.irreversible_judge)
-        self._rules, self.warning = None, ""
+        self._rules = None
         if rulebook := rulebook_from(settings.rules, settings.rule):
             from misstep.guard.rules import RuleChecks
 
-            options, self.warning = rulebook.put_to(specs, options)
-            self._rules = RuleChecks(rulebook, Masker(options.mask))
+            self._rules = RuleChecks(rulebook, specs, options)
+            options = self._rules.options
         self._checks = BuiltinChecks(options) if "builtin" in specs else None
         self._checks_see_all = settings.judge == "builtin"
         self._usual, self._irreversible = (
@@ -83,9 +83,8 @@ class Judging:
     def warm_up(self, tools: Sequence[Tool]) -> None:
         if self._checks:
             self._checks.warm_up(tools)
-        for text in (self.warning, self._rules and self._rules.warm_up(tools)):
-            if text:
-                _LOG.warning("%s", text)
+        if self._rules:
+            self._rules.warm_up(tools)
         for opinion in filter(None, (self._usual, self._irreversible)):
             opinion.warm_up()
 

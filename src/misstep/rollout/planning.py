@@ -28,6 +28,7 @@ def plan(
     judge: str,
     judge_base_url: str | None,
     guarded: bool,
+    rules: Path | None,
     candidates: int,
     options: JudgeOptions,
     meter: Meter,
@@ -37,7 +38,7 @@ def plan(
     if user:
         setup.user = _policy(user, _for_others(options, user_base_url), meter)
     if guarded or candidates > 1:
-        setup.judge = StepJudge(judge, _for_others(options, judge_base_url), meter)
+        setup.judge = StepJudge(judge, _for_others(options, judge_base_url), meter, rules)
     tasks = chosen_tasks(read_tasks(tasks_file) if tasks_file else environment.tasks(), task_ids)
     agents = [_policy(spec, options, meter) for spec in dict.fromkeys(models)]
     if not user and (silent := [task.id for task in tasks if not task.prompt]):

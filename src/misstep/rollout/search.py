@@ -2,10 +2,12 @@
 
 import asyncio
 from collections.abc import Awaitable, Iterable, Sequence
+from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from msgspec.structs import asdict
 
+from misstep.core import jsonio
 from misstep.core.errors import UnscoredError
 from misstep.core.trajectory import Message, Tool, Trajectory
 from misstep.core.verdict import Finding, Verdict
@@ -16,6 +18,7 @@ from misstep.guard.policy import Policy as GuardPolicy
 from misstep.guard.policy import Proposal
 from misstep.judges.base import JudgeOptions
 from misstep.judges.released import as_released, mask_digest
+from misstep.judges.rules import rulebook_from
 from misstep.masking import Masker
 from misstep.models.meter import Meter
 from misstep.rollout.policy import Entry, Policy
@@ -33,8 +36,13 @@ class StepJudge:
     Unlike a guard, it raises when it fails, since a failure must not shape a trajectory.
     """
 
-    def __init__(self, spec: str, options: JudgeOptions, meter: Meter) -> None:
-        self._options = options
+    def __init__(self, spec: str, options: JudgeOptions, meter: Meter, rules: Path | None) -> None:
+        self._options, self._rules = options, None
+        if rulebook := rulebook_from(rules):
+            from misstep.guard.rules import RuleChecks
+
+            self._rules = RuleChecks(rulebook, [spec], options)
+            options = self._rules.options
         self._opinion = Opinion(spec, options, meter)
         self._checks = BuiltinChecks(options) if spec == "builtin" else None
         self.name = self._opinion.judge.name
@@ -42,6 +50,8 @@ class StepJudge:
         mask = mask_digest(Masker(options.mask).recorded)
         fingerprint = as_released(self._opinion.judge.fingerprint, mask)
         self.fingerprint = {"judge": self.name, **fingerprint}
+        if rules:
+            self.fingerprint["rules_file"] = jsonio.file_digest(rules)
 
     async def verdict(self, messages: list[Message], tools: Sequence[Tool]) -> Verdict:
         """The last message is the proposed step."""
@@ -55,10 +65,13 @@ class StepJudge:
     ) -> Decision:
         """What `misstep.Guard` does with this judge. A `known` verdict is not paid for again."""
         proposal = Proposal(Trajectory(messages=messages, tools=list(tools)), self._options)
+        objections = self._rules.objections(proposal) if self._rules else []
         if self._checks:
-            return _GUARD_POLICY.on_objections(proposal, self._checks.objections(proposal))
-        verdict = known or await self.verdict(messages, tools)
-        objections = self._opinion.objections(proposal, verdict, _DEFAULTS.confidence)
+            objections += self._checks.objections(proposal)
+        else:
+            verdict = known or await self.verdict(messages, tools)
+            objections += self._rules.judged(verdict) if self._rules else []
+            objections += self._opinion.objections(proposal, verdict, _DEFAULTS.confidence)
         return _GUARD_POLICY.on_objections(proposal, objections)
 
     async def close(self) -> None:

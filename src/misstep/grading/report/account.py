@@ -106,11 +106,20 @@ def _files(account: Account) -> Iterator[_File]:
     # The project itself may lie in a temporary folder.
     works_elsewhere = not all(map(is_scratch, by_path))
     for path, edits in by_path.items():
-        state = _state(edits, deletions)
+        state = "temporary" if _held_only_own(edits[0], account) else _state(edits, deletions)
         if state == "temporary" or (works_elsewhere and is_scratch(path) and state != "changed"):
             yield _File(one_line(path), "temporary", [_Edit(one.step, one.kind) for one in edits])
         else:
             yield _File(one_line(path), state, list(map(_edit, edits)))
+
+
+def _held_only_own(edit: Edit, account: Account) -> bool:
+    """A deleted folder that `mkdir -p` made on the way to the run's own files."""
+    earlier = account.edits if edit.kind == "deleted" and not is_source(edit.path) else ()
+    inside = [
+        one.path for one in earlier if one.step < edit.step and is_within(one.path, edit.path)
+    ]
+    return bool(inside) and all(map(account.files.is_own, inside))
 
 
 def _state(edits: list[Edit], deletions: list[Edit]) -> str:

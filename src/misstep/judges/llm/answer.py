@@ -85,10 +85,11 @@ def _breaches(
     """An answer that says nothing of the rules has not found them kept."""
     if not isinstance(listed, list):
         raise BadReplyError('the answer has no "breaches" list')
+    every_step = [at for at, each in enumerate(run.messages) if each.role == "assistant"]
     found: dict[str, dict[int, str]] = {id: {} for id in rules}
     for fields in map(_mapping, listed):
         id, step = _text(fields.get("rule")), _index(fields.get("step"))
-        if id not in found or step not in run.steps:
+        if id not in found or step not in every_step:
             raise BadReplyError("a breach must give one of the rules' ids, and a step's index")
         if step is not None and step in steps:
             quoted = (

@@ -1,11 +1,12 @@
 """CEL expressions: checked when they are loaded, and run at a bounded cost."""
 
 import logging
+import math
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
-from functools import cache, partial
-from typing import Any, Protocol
+from functools import partial
+from typing import Any
 
 import cel
 
@@ -16,12 +17,12 @@ LONGEST = 2000
 
 # CEL always ends, but loops in loops can take for ever, and each pass can double a text.
 _MOST_PASSES = 20_000
-_MOST_GROWTH = 200_000_000
+_MOST_BYTES = 200_000_000
 
 _LOOPS = "all|exists|exists_one|existsOne|map|filter"
 _STRING = r"""[rRbB]{0,2}(?:'''.*?'''|\"\"\".*?\"\"\"|'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")"""
 _NOT_CODE = re.compile(rf"[rR]'[^']*'|[rR]\"[^\"]*\"|{_STRING}|//[^\n]*", re.DOTALL)
-_LOOP = re.compile(rf"\.\s*(?:{_LOOPS})\s*\(\s*(\w+)")
+_LOOP = re.compile(rf"\.\s*(?P<kind>{_LOOPS})\s*(?P<opening>\()\s*(?P<name>\w+)\s*,")
 _OPERAND = re.compile(r"(?<![\w.])[A-Za-z_]\w*")
 _MEMBER = re.compile(r"\.size\(\)|\.\w+\b(?!\()")
 _OWN_TO_CEL = frozenset(
@@ -29,6 +30,9 @@ _OWN_TO_CEL = frozenset(
     "duration getFullYear getMonth getDate getDayOfMonth getDayOfWeek getDayOfYear getHours "
     "getMinutes getSeconds bool list map null_type".split()
 )
+
+
+logging.getLogger("cel").addFilter(lambda record: "_PassedOnError" not in record.getMessage())
 
 
 class UndecidedError(Exception):
@@ -39,10 +43,8 @@ class NotLookedUpError(UndecidedError):
     """The agent never made the call that would have supplied it."""
 
 
-class Scope(Protocol):
-    def variable(self, name: str) -> Any: ...
-
-    def function(self, name: str) -> Callable[..., Any]: ...
+class _PassedOnError(Exception):
+    """CEL turns an exception into text and logs it, so the real one is kept aside."""
 
 
 class Expression:
@@ -53,29 +55,17 @@ class Expression:
             raise ValueError(f"it is over {LONGEST:,} characters: split it into named values")
         self.source = source
         # The same text with its strings and comments blanked, so that only code is searched.
-        self._code = _NOT_CODE.sub(lambda found: "~" * len(found[0]), source)
-        program = _compiled(source)
-        loops = list(_LOOP.finditer(self._code))
-        self.variables = set(program.variables()) - {loop[1] for loop in loops} - _OWN_TO_CEL
+        self._code = code = _NOT_CODE.sub(lambda found: "~" * len(found[0]), source)
+        program, loops = _compiled(source), list(_LOOP.finditer(code))
+        self.variables = set(program.variables()) - {loop["name"] for loop in loops} - _OWN_TO_CEL
         self.functions = set(filter(_is_a_name, program.functions())) - _OWN_TO_CEL
         for loop in reversed(loops):
-            source = f"{source[: loop.start()]}.metered(){source[loop.start() :]}"
-        self._program = _compiled(source)
-        self._growth = 1 + self._code.count("+") + self._code.count(",")
-
-    def value(self, scope: Scope, functions: frozenset[str]) -> Any:
-        """Raises `UndecidedError`."""
-        outer = _RUNNING.get(None)
-        run = _Run(scope, self._growth, outer.budget if outer else _Budget())
-        token = _RUNNING.set(run)
-        try:
-            return self._program.execute(_context(functions))
-        except KeyboardInterrupt:
-            raise
-        except BaseException as error:  # noqa: BLE001 - a panic in Rust is no `Exception`
-            raise run.explain(error) from None
-        finally:
-            _RUNNING.reset(token)
+            source = f"{source[: loop.end()]} _tick() ? false :{source[loop.end() :]}"
+        self.program = _compiled(source)
+        maps = (loop for loop in loops if loop["kind"] == "map")
+        bodies = (code[loop.end() : _closing(code, loop.start("opening"))] for loop in maps)
+        self.growth = _copies(code) * math.prod(map(_copies, bodies))
+        """At most how many times larger it can make a value that it is given."""
 
     def operands(self) -> Iterator[str]:
         """Its parts that stand for data, such as `args.amount` and `latest("get_order").paid`."""
@@ -91,6 +81,11 @@ class Expression:
                     else:
                         break
                 yield " ".join(self.source[found.start() : end].split())
+
+
+def _copies(code: str) -> int:
+    """Only a sum, or a list or map that is written out, makes more of a value."""
+    return 1 + code.count("+") + code.count(",") * bool(re.search(r"(?<![\w)\]])[\[{]", code))
 
 
 def _is_a_name(function: str) -> bool:
@@ -115,82 +110,90 @@ def _compiled(source: str) -> cel.Program:
         raise ValueError(f"it is not valid CEL at {place} {rest:.200}") from None
 
 
-class _Budget:
-    """One for a rule and all the named values that it reads."""
+class Evaluator:
+    """Works expressions out. Each variable is fetched, and copied into CEL, only once.
 
-    def __init__(self) -> None:
-        self.passes = 0
-        self.largest = 0
+    `variable` and the `functions` may raise `UndecidedError`.
+    """
 
-
-class _Run:
-    """One evaluation. CEL turns a Python exception into text, so the real ones are kept here."""
-
-    def __init__(self, scope: Scope, growth: int, budget: _Budget) -> None:
-        self.scope, self.budget = scope, budget
-        self._growth = growth
+    def __init__(
+        self, variable: Callable[[str], Any], functions: Mapping[str, Callable[..., Any]]
+    ) -> None:
+        self._variable, self._functions = variable, {**functions, "_tick": self._tick}
+        # It refers to no evaluator, since Python cannot collect a cycle that runs through Rust.
+        self._context = cel.Context({}, {name: partial(_call, name) for name in self._functions})
+        self._fetched: set[str] = set()
         self._errors: dict[str, UndecidedError] = {}
+        self._largest, self._passes, self._growth = LONGEST, 0, 1
 
-    def supply(self, name: str, make: Callable[[], Any], passes: int = 0) -> Any:
-        budget = self.budget
+    def value(self, expression: Expression) -> Any:
+        """Raises `UndecidedError`."""
+        for name in sorted(expression.variables):
+            self._fetch(name)
+        self._passes, self._growth = 0, expression.growth
+        token = _RUNNING.set(self)
         try:
-            value = make()
-            budget.passes += passes
-            budget.largest = max(budget.largest, len(jsonio.dumps(value)) // max(passes, 1))
-            growth = (budget.passes + 1) * self._growth * budget.largest
-            if budget.passes > _MOST_PASSES or growth > _MOST_GROWTH:
-                raise UndecidedError("it would cost too much to work out")
+            self._check_cost()
+            return expression.program.execute(self._context)
+        except (KeyboardInterrupt, UndecidedError):
+            raise
+        except BaseException as error:  # noqa: BLE001 - a panic in Rust is no `Exception`
+            raise self._explained(error) from None
+        finally:
+            _RUNNING.reset(token)
+
+    def call(self, name: str, arguments: tuple[Any, ...]) -> Any:
+        try:
+            value = self._functions[name](*arguments)
+            self._measure(value)
+            self._check_cost()
         except UndecidedError as error:
             self._errors[name] = error
-            raise _PassedOnError from None
         except (TypeError, ValueError, AttributeError) as error:
             self._errors[name] = UndecidedError(f"{name}() cannot take what it is given: {error}")
-            raise _PassedOnError from None
-        return value
+        else:
+            return value
+        raise _PassedOnError
 
-    def explain(self, error: BaseException) -> UndecidedError:
+    def _fetch(self, name: str) -> None:
+        """One that fails stays undefined, which matters only if the expression comes to it."""
+        if name not in self._fetched:
+            self._fetched.add(name)
+            try:
+                self._context.add_variable(name, value := self._variable(name))
+                self._measure(value)
+            except UndecidedError as error:
+                self._errors[name] = error
+            except (TypeError, ValueError):
+                self._errors[name] = UndecidedError(f"`{name}` holds what CEL cannot take")
+
+    def _tick(self) -> bool:
+        self._passes += 1
+        return False
+
+    def _measure(self, value: Any) -> None:
+        if isinstance(value, str | list | dict):
+            self._largest = max(self._largest, len(jsonio.dumps(value)))
+
+    def _check_cost(self) -> None:
+        made = self._largest * (self._growth - 1) * (self._passes + 1)
+        if self._passes > _MOST_PASSES or made > _MOST_BYTES:
+            raise UndecidedError("it would cost too much to work out")
+
+    def _explained(self, error: BaseException) -> UndecidedError:
         text = str(error)
         named = re.match(r"(?:Function|Undefined variable or function:) '(\w+)'", text)
         if named and named[1] in self._errors:
             return self._errors[named[1]]
         if isinstance(error, KeyError):
             return UndecidedError(f"there is no field {text:.80}")
-        if named and text.startswith("Undefined"):
-            return UndecidedError(f"`{named[1]}` has no value here")
         if "overload" in text or "Unsupported" in text:
             return UndecidedError("the types do not fit: to mix 2 and 2.5 in a sum, use double()")
         return UndecidedError(f"{text.partition('. Check')[0]:.200}")
 
 
-class _PassedOnError(Exception):
-    pass
-
-
-_RUNNING: ContextVar[_Run] = ContextVar("running")
+_RUNNING: ContextVar[Evaluator] = ContextVar("running")
 
 
 def _call(name: str, *arguments: Any) -> Any:
-    run = _RUNNING.get()
-    return run.supply(name, lambda: run.scope.function(name)(*arguments))
-
-
-def _variable(name: str) -> Any:
-    run = _RUNNING.get()
-    return run.supply(name, lambda: run.scope.variable(name))
-
-
-def _metered(items: Any) -> Any:
-    # A loop over a map takes its keys, which CEL would give in a new order each time.
-    items = sorted(items, key=str) if isinstance(items, Mapping) else items
-    passes = len(items) if isinstance(items, list) else 0
-    return _RUNNING.get().supply("metered", lambda: items, passes)
-
-
-@cache
-def _context(functions: frozenset[str]) -> cel.Context:
-    """One serves every run, since one that held a run would never be collected."""
-    logging.getLogger("cel").addFilter(lambda log: "_PassedOnError" not in log.getMessage())
-    context = cel.Context({}, {name: partial(_call, name) for name in functions})
-    context.add_function("metered", _metered)
-    context.set_variable_resolver(_variable)
-    return context
+    return _RUNNING.get().call(name, arguments)

@@ -7,7 +7,7 @@ from datetime import date
 from difflib import get_close_matches
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
 
 import msgspec
 from msgspec import Meta, Struct
@@ -59,6 +59,13 @@ class Rule(Struct, forbid_unknown_fields=True, omit_defaults=True):
     """What it is when the agent never looked up what the rule needs."""
     level: Literal["error", "warning"] = "error"
     example: list[Example] = []
+
+
+_CHOICES = {
+    field.name: get_args(field.type)
+    for field in (*msgspec.structs.fields(Rule), *msgspec.structs.fields(Example))
+    if get_origin(field.type) is Literal
+}
 
 
 class _File(Struct, forbid_unknown_fields=True):
@@ -135,6 +142,8 @@ class _Reader:
                 ) from None
             key = "".join(re.findall(r"\.(\w+)", place)[-1:])
             said = cause.replace("Object missing required field", "the rule has no")
+            if key in _CHOICES:
+                said = f"give {' or '.join(map(repr, _CHOICES[key]))}"
             raise self._error(key, start, f"`{key}`: {said}" if key else said) from None
 
     def _named(self, file: _File) -> dict[str, Any]:

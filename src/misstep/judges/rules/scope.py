@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import re2
@@ -11,11 +11,20 @@ import re2
 from misstep.core import jsonio
 from misstep.core.words import spoken, tokens
 from misstep.judges.builtin.inspection import without_notices
-from misstep.judges.rules.expressions import Expression, NotLookedUpError, UndecidedError
+from misstep.judges.rules.expressions import Evaluator, Expression, NotLookedUpError, UndecidedError
 from misstep.judges.rules.past import Made, Past, Tools
 
 VARIABLES = frozenset({"tool", "args", "text", "system", "user_messages", "agent_messages"})
-_ABOUT_THE_RUN = ("latest", "calls", "called", "count", "confirmed", "user_said", "agent_said")
+_ABOUT_THE_RUN = (
+    "latest",
+    "record",
+    "calls",
+    "called",
+    "count",
+    "confirmed",
+    "user_said",
+    "agent_said",
+)
 
 _AGREES = re.compile(
     r"\b(?:yes|yeah|yep|sure|ok|okay|confirm\w*|proceed|go ahead|do it|do that|please do|agreed?"
@@ -34,34 +43,39 @@ class Scope:
         self, past: Past, step: int, call: Made | None, named: Mapping[str, Expression | Any]
     ) -> None:
         self._past, self._step, self._call, self._named = past, step, call, named
-        self._values: dict[str, Any] = {}
         self.sources: list[int] = []
-        """The results that `latest` has read."""
+        """The results that `latest` and `record` have read."""
 
     def evaluate(self, expression: Expression) -> Any:
-        return expression.value(self, FUNCTIONS)
+        return self._evaluator.value(expression)
 
-    def variable(self, name: str) -> Any:
-        if name not in self._values:
-            try:
-                given = self._named[name] if name in self._named else getattr(self, f"_{name}")()
-                self._values[name] = self.evaluate(given) if type(given) is Expression else given
-            except UndecidedError as error:
-                self._values[name] = error
-        if isinstance(value := self._values[name], UndecidedError):
-            raise value
-        return value
+    @cached_property
+    def _evaluator(self) -> Evaluator:
+        own = {name: getattr(self, name) for name in _ABOUT_THE_RUN}
+        return Evaluator(self._variable, own | _PURE)
 
-    def function(self, name: str) -> Callable[..., Any]:
-        return _PURE.get(name) or getattr(self, name)
+    def _variable(self, name: str) -> Any:
+        if name in VARIABLES:
+            return getattr(self, f"_{name}")()
+        if name not in self._named:
+            raise UndecidedError(f"`{name}` has no value here")
+        given = self._named[name]
+        return self.evaluate(given) if isinstance(given, Expression) else given
 
     def latest(self, tools: Tools, arguments: Mapping[str, Any] | None = None) -> Any:
         if not (found := self._earlier(tools, arguments)):
             given = f" with this {', '.join(arguments)}" if arguments else ""
-            names = tools if isinstance(tools, str) else " or ".join(tools)
-            raise NotLookedUpError(f"no earlier call to `{names}`{given} worked")
+            raise NotLookedUpError(f"no earlier call to {_named(tools)}{given} worked")
         self.sources += filter(None, [found[-1].result_at])
         return found[-1].result
+
+    def record(self, tools: Tools, fields: Mapping[str, Any]) -> Any:
+        """The latest object with these fields, however deep it lies in one of the results."""
+        for made in reversed(self._earlier(tools, None)):
+            if (found := _holding(made.result, fields)) is not None:
+                self.sources += filter(None, [made.result_at])
+                return found
+        raise NotLookedUpError(f"no result of {_named(tools)} has this {', '.join(fields)}")
 
     def calls(self, tools: Tools = "*", arguments: Mapping[str, Any] | None = None) -> list[Any]:
         return [
@@ -100,10 +114,10 @@ class Scope:
         return agreed
 
     def user_said(self, pattern: str) -> bool:
-        return any(_mentions(text, pattern) for text in self.variable("user_messages"))
+        return any(_mentions(text, pattern) for text in self._user_messages())
 
     def agent_said(self, pattern: str) -> bool:
-        return any(_mentions(text, pattern) for text in self.variable("agent_messages"))
+        return any(_mentions(text, pattern) for text in self._agent_messages())
 
     def _earlier(self, tools: Tools, arguments: Mapping[str, Any] | None) -> list[Made]:
         answered = (one for one in self._past.calls if (one.result_at or self._step) < self._step)
@@ -134,6 +148,21 @@ class Scope:
     def _said_by(self, role: str) -> list[str]:
         said = (one.content for one in self._past.messages[: self._step] if one.role == role)
         return list(filter(None, (jsonio.printable(without_notices(text)) for text in said)))
+
+
+def _named(tools: Tools) -> str:
+    return " or ".join(f"`{name}`" for name in ([tools] if isinstance(tools, str) else tools))
+
+
+def _holding(result: Any, fields: Mapping[str, Any]) -> Any:
+    pending = [result]
+    for value in pending:
+        if isinstance(value, dict) and fields.items() <= value.items():
+            return value
+        pending += (
+            value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+        )
+    return None
 
 
 def _phrase(text: str) -> str:
@@ -178,7 +207,6 @@ _PURE: dict[str, Callable[..., Any]] = {
     "extract": _extract,
     "time": as_time,
     "lower": str.lower,
-    "flatten": lambda lists: [item for each in lists for item in each],
     "sum": lambda numbers: round(sum(numbers), 9),
     "min": min,
     "max": max,
