@@ -59,7 +59,8 @@ class View(NamedTuple):
 
 def answer(data: bytes, **keywords: Any) -> Answer:
     event, guard = ToolUse.read(data, TOOL_USE), OneShotGuard(**keywords)
-    view = _view_of(event, _RECENT_BYTES)
+    # A rule may count calls, or ask what was said, from the very start.
+    view = _view_of(event, None if keywords.get("rules") else _RECENT_BYTES)
     decision = guard.check(view.messages)
     if decision.action != "allow" and not (decision.held or decision.error):
         whole = _view_of(event)

@@ -83,6 +83,11 @@ class Expression:
                 yield " ".join(self.source[found.start() : end].split())
 
 
+def is_free_name(name: str) -> bool:
+    is_reserved = name in _OWN_TO_CEL or name in ("in", "true", "false", "null")
+    return bool(re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII)) and not is_reserved
+
+
 def _copies(code: str) -> int:
     """Only a sum, or a list or map that is written out, makes more of a value."""
     return 1 + code.count("+") + code.count(",") * bool(re.search(r"(?<![\w)\]])[\[{]", code))
@@ -164,7 +169,7 @@ class Evaluator:
                 self._measure(value)
             except UndecidedError as error:
                 self._errors[name] = error
-            except (TypeError, ValueError):
+            except (TypeError, ValueError, RecursionError):
                 self._errors[name] = UndecidedError(f"`{name}` holds what CEL cannot take")
 
     def _tick(self) -> bool:

@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from misstep.core.errors import MisstepError, check_format
-from misstep.judges.rules.expressions import Expression
+from misstep.judges.rules.expressions import Expression, is_free_name
 from misstep.judges.rules.scope import FUNCTIONS, VARIABLES, as_time
 
 RULES_FORMAT = 1
@@ -148,7 +148,7 @@ class _Reader:
 
     def _named(self, file: _File) -> dict[str, Any]:
         for name in (*file.constants, *file.values):
-            if name in self._known or not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+            if name in self._known or not is_free_name(name):
                 raise self._error(name, 0, f"{name!r} is taken, or is not a name that CEL takes")
             self._known.add(name)
         values = {name: self._expression(source, name, 0) for name, source in file.values.items()}

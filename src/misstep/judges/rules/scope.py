@@ -97,9 +97,7 @@ class Scope:
     def confirmed(self, *details: Any) -> bool:
         """The user said yes to a turn of the agent's that gave these, and has not said no since."""
         flat = (one for each in details for one in (each if isinstance(each, list) else [each]))
-        wanted = [
-            _phrase(f"{one:g}" if type(one) is float and one % 1 == 0 else str(one)) for one in flat
-        ]
+        wanted = [_phrase(str(one).removesuffix(".0")) for one in flat]
         agreed, told = False, ""
         for message in self._past.messages[: self._step]:
             if message.role == "assistant":
@@ -159,9 +157,8 @@ def _holding(result: Any, fields: Mapping[str, Any]) -> Any:
     for value in pending:
         if isinstance(value, dict) and fields.items() <= value.items():
             return value
-        pending += (
-            value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-        )
+        if isinstance(value, dict | list):
+            pending += value.values() if isinstance(value, dict) else value
     return None
 
 
