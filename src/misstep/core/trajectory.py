@@ -120,6 +120,12 @@ def logged_messages(run: Trajectory) -> list[Message]:
     ]
 
 
+def speakers(run: Trajectory) -> list[str]:
+    """The agents of a team, in the order in which they first speak. Empty for a single agent."""
+    names = dict.fromkeys(m.name for m in run.messages if m.role == "assistant" and m.name)
+    return list(names) if len(names) > 1 else []
+
+
 def run_name(run: Trajectory) -> str:
     """What people are shown: task and trial, where the id does not say as much."""
     id, task, trial = run.record_id, run.task_id, run.meta.get("trial")

@@ -15,6 +15,7 @@ from misstep.readers.formats import (
     agentprocessbench,
     agents_trace,
     atif,
+    autogen,
     chat,
     claude_code,
     codex,
@@ -41,6 +42,7 @@ from misstep.readers.formats import (
     stepwise,
     swe_agent,
     tau_bench,
+    who_and_when,
 )
 from misstep.readers.records import Record
 from misstep.readers.scan import Format, Formats
@@ -52,6 +54,8 @@ _CHAT_ENVELOPES = (chat.FORMAT, request_log.FORMAT, chat.BARE_MESSAGES)
 FORMATS: dict[str, tuple[Format[Trajectory], ...]] = {
     "agentprocessbench": (agentprocessbench.FORMAT,),
     "tau-bench": (tau_bench.FORMAT,),
+    "who-and-when": (who_and_when.FORMAT,),
+    "autogen": (autogen.FORMAT,),
     "atif": (atif.VERSION_1, atif.VERSION_2),
     "cursor": (cursor.FORMAT, cursor_cli.FORMAT),
     "claude-code": (claude_code.FORMAT,),
@@ -85,6 +89,8 @@ FORMATS: dict[str, tuple[Format[Trajectory], ...]] = {
 
 _USUAL_FIELDS = {*Trajectory.__struct_fields__, "id", "model", "system", "reward", "metadata"}
 
+_BY_MESSAGES = (langchain.STATE, sharegpt.FORMAT, autogen.FORMAT)
+
 _PLUGIN_GROUP = "misstep.readers"
 
 
@@ -92,8 +98,8 @@ def _is_usual(record: Json) -> bool:
     """Most records are plain chat, and need not be shown to every format on the way there."""
     if "messages" not in record or not record.keys() <= _USUAL_FIELDS:
         return False
-    # Only these two go by what the messages hold.
-    return not (langchain.STATE.recognises(record) or sharegpt.FORMAT.recognises(record))
+    # Only these go by what the messages hold.
+    return not any(each.recognises(record) for each in _BY_MESSAGES)
 
 
 @cache
@@ -109,7 +115,9 @@ def run_formats(name: str | None = None) -> Formats[Trajectory]:
         raise MisstepError(f"unknown format {name!r}; choose one of: {', '.join(sorted(known))}")
     names = list(known) if name is None else [name]
     listed = [format for each in names for format in known[each]]
-    if name is None:
+    if name == "autogen":
+        listed = [autogen.ANY_CHAT]
+    elif name is None:
         listed.insert(len(known) - len(FORMATS), replace(chat.FORMAT, recognises=_is_usual))
     # A general envelope stands under several names, and is tried at the last of them.
     choices = reversed(dict.fromkeys(reversed(listed)))

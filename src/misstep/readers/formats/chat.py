@@ -12,10 +12,11 @@ from misstep.readers.dialects import (
     parse_tools,
     pydantic_ai,
     responses,
+    team,
 )
 from misstep.readers.dialects.content import content_text
 from misstep.readers.formats.sessions import NO_STEP, sessions_in
-from misstep.readers.records import Record, placed
+from misstep.readers.records import Record, located, placed
 from misstep.readers.scan import Format
 from misstep.readers.shapes import (
     Json,
@@ -59,6 +60,14 @@ def parse(record: Json, tags: Tags = "detect") -> Trajectory:
         tags=tags,
     )
     return with_steps(parse_fields(rest, messages))
+
+
+def _parse_any(record: Json) -> Trajectory:
+    """With no framework's envelope to say so, the messages may be a team's."""
+    items = record.get("messages")
+    if isinstance(items, list) and team.recognises(items):
+        record = record | {"messages": list(team.as_chat(located(items, "messages")))}
+    return parse(record)
 
 
 def parse_fields(record: Json, messages: list[Message]) -> Trajectory:
@@ -149,7 +158,7 @@ def _bare_runs(records: Iterable[Record]) -> Iterator[Record]:
         yield Record({"messages": [placed(record.value, record) for record in run]}, run[0].line)
 
 
-FORMAT = Format(lambda record: "messages" in record, parse)
+FORMAT = Format(lambda record: "messages" in record, _parse_any)
 
-BARE_MESSAGES = Format(_is_message, parse, _bare_runs, _is_plain_message, seems_dialogue)
+BARE_MESSAGES = Format(_is_message, _parse_any, _bare_runs, _is_plain_message, seems_dialogue)
 """Messages with no record around them: an array of them, or one on each line."""
