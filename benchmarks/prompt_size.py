@@ -15,7 +15,7 @@ RUNS = "agentprocessbench/trajectories/hotpotqa.jsonl"
 TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 OFFICIAL_TOKENS = 4236
 """The mean for the benchmark's own prompt on these runs, with this tokenizer."""
-TARGET = 0.7
+TARGET = 0.8
 
 
 def measure(data: Path) -> dict[str, float]:

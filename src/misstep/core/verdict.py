@@ -57,6 +57,12 @@ class Finding(Struct, kw_only=True, omit_defaults=True, gc=False):
     irreversible: bool = False
     """The step did something that cannot be undone, rightly or wrongly."""
     evidence: list[Quote] = []
+    unverified: int = 0
+    """How many of a model's quotes were dropped, as the run does not hold them."""
+    policy: Quote | None = None
+    """The sentence of the policy that the step breaks."""
+    fix: str | None = None
+    """What the agent should have done."""
     rule: str | None = None
     """The id of the user's rule that the step breaks."""
     probabilities: dict[int, float] | None = None
@@ -73,6 +79,18 @@ class RuleResult(Struct, omit_defaults=True):
     """What it lacked, the first time that it was undecided."""
     breaches: list[Quote] = []
     """Each step that breaks it, with the values that decided that, or with a model's quote."""
+
+
+class Cause(Struct, kw_only=True, omit_defaults=True):
+    """What a model that is told of a run's failure says decided it."""
+
+    step: int | None
+    """The decisive message, of any role. None if the log does not show the cause."""
+    blame: Literal["agent", "user", "environment"] | None = None
+    reason: str = ""
+    evidence: list[Quote] = []
+    unverified: int = 0
+    fix: str | None = None
 
 
 class Verdict(Struct, kw_only=True):
@@ -100,6 +118,8 @@ class Verdict(Struct, kw_only=True):
     members: list[str] | None = None
     """For a panel, the members whose verdicts it rests on."""
     rules: dict[str, RuleResult] | None = None
+    diagnosis: Cause | None = None
+    """From `diagnose --judge`, in place of labels."""
 
     def __post_init__(self) -> None:
         self.first_error = first_error(self.step_labels)

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from msgspec import UNSET
+import msgspec
 
 from misstep.core import jsonio
 from misstep.core.errors import MisstepError
@@ -23,9 +23,16 @@ from misstep.grading.memory import InMemory
 from misstep.grading.outputs import check_outputs
 from misstep.grading.report.html import ReportDraft, write_report
 from misstep.grading.report.summaries import write_junit, write_markdown
-from misstep.grading.settings import SETTINGS, VERDICTS, JobSettings, check_masking, is_run_folder
+from misstep.grading.settings import (
+    SETTINGS,
+    VERDICTS,
+    JobSettings,
+    check_masking,
+    is_run_folder,
+    used_first_rubric,
+)
 from misstep.judges.base import DEFAULT_CONCURRENCY, Judge, JudgeOptions
-from misstep.judges.registry import load_judge
+from misstep.judges.registry import is_chat_model, load_judge
 from misstep.masking import Masker, Masking
 from misstep.metrics.summary import Summary
 from misstep.models.meter import Meter
@@ -130,6 +137,7 @@ async def grade(source: Input, job: Job, listener: Listener, *, collect: bool = 
         job = replace(job, options=options)
         if unchecked:
             listener.warn(unchecked)
+    job = _with_the_folders_rubric(job, listener)
     source = _selected(source, job.selection, listener)
     meter = Meter(job.max_cost)
     judge = load_judge(job.judge, job.options, meter)
@@ -187,6 +195,21 @@ def report_again(
         return folder.summary(), folder.judge, written
 
 
+def _with_the_folders_rubric(job: Job, listener: Listener) -> Job:
+    """A better rubric is no reason to pay again unasked, nor to mix two rubrics in one folder."""
+    if job.options.rubric or job.options.critic or not (job.out and is_chat_model(job.judge)):
+        return job
+    if job.fresh or not is_run_folder(job.out) or not used_first_rubric(job.out, str(job.judge)):
+        return job
+    from misstep.judges.llm.rubric import FIRST_BUILT_IN
+
+    listener.note(
+        f"note: {job.out} was graded with the first built-in rubric, and keeps it. For today's, "
+        "which quotes its evidence, give another --out or --fresh."
+    )
+    return replace(job, options=msgspec.structs.replace(job.options, rubric=FIRST_BUILT_IN))
+
+
 def _selected(source: Input, selection: Selection, listener: Listener) -> Input:
     def note(text: str) -> None:
         listener.note(f"note: {text}")
@@ -241,7 +264,7 @@ def _load(graded: Graded, source: Input, job: Job, judge: Judge, listener: Liste
         inputs_from=_way_back(job.out),
         input_format=source.format,
         skipped=source.skipped,
-        rules=str(job.rulebook.path) if job.rulebook and job.rulebook.path else UNSET,
+        rules=str(job.rulebook.path) if job.rulebook and job.rulebook.path else msgspec.UNSET,
     )
     ruled = partial(job.rulebook.applied, masker=Masker(job.options.mask)) if job.rulebook else None
     if isinstance(graded, InMemory):

@@ -1,5 +1,6 @@
 """`run.json`: what it takes to repeat a job."""
 
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
@@ -13,6 +14,7 @@ from misstep.core import jsonio
 from misstep.core.errors import MisstepError
 from misstep.core.files import RUN_STORE, RUN_VERDICTS
 from misstep.judges.base import Judge, JudgeOptions
+from misstep.judges.released import FIRST_RUBRIC
 from misstep.masking import Masker
 from misstep.models.local import LocalModel
 from misstep.models.meter import Refusal
@@ -107,6 +109,16 @@ def read_settings(path: Path) -> JobSettings | None:
         return jsonio.decode_stored(file.read_bytes(), JobSettings, file, SETTINGS_FORMAT)
     except ValueError as error:
         raise MisstepError(f"{file} is damaged: {error}") from None
+
+
+def used_first_rubric(path: Path, judge: str) -> bool:
+    """Whether this judge's verdicts in a folder came of the first built-in rubric."""
+    with suppress(MisstepError):  # A damaged `run.json` is written again by the job.
+        settings = read_settings(path)
+        for each in (settings, settings and settings.migrated_from):
+            if each and each.judge == judge:
+                return each.fingerprint.get("rubric") == FIRST_RUBRIC
+    return False
 
 
 def check_masking(path: Path, masker: Masker) -> None:

@@ -8,6 +8,9 @@ from typing import Any
 
 from misstep.core.jsonio import digest
 
+FIRST_RUBRIC = "f95141fbc288f994"
+"""In a fingerprint, the digest of the first built-in rubric."""
+
 _CHAT = "db007ad17238921b"
 # By a field that only that kind of judge has. These are the digests of its version 1.
 _SOURCE = {

@@ -135,6 +135,8 @@ def _masked_verdict(verdict: Verdict, texts: TextMasker) -> Verdict:
             reason=texts.quoting(finding.reason),
             category=finding.category and texts.text(finding.category),
             evidence=quotes(finding.evidence),
+            policy=finding.policy and quotes([finding.policy])[0],
+            fix=finding.fix and texts.quoting(finding.fix),
         )
         for step, finding in verdict.steps.items()
     }

@@ -9,6 +9,7 @@ from misstep.core import jsonio
 from misstep.core.errors import MisstepError
 from misstep.evaluation.inputs import AnswerKey, Inputs
 from misstep.grading.settings import read_settings
+from misstep.judges.released import FIRST_RUBRIC
 from misstep.panels.learning import Examples, Fitted, Objective, fit_rule
 from misstep.panels.panel import MeanVote, Member, Panel, Screen, TrainingData
 from misstep.readers.predictions import Recorded
@@ -95,6 +96,8 @@ def _members(judges: Sequence[Recorded], specs: Mapping[str, str]) -> list[Membe
         member = Member(judge.name)
         if settings:
             member = Member(judge.name, settings.judge, settings.options, settings.reference)
+        is_first = settings and settings.fingerprint.get("rubric") == FIRST_RUBRIC
+        member.rubric_version = 1 if is_first else 2
         member.spec = specs.get(judge.name, member.spec)
         members.append(member)
     return members

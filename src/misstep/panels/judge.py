@@ -12,7 +12,7 @@ from misstep.core.jsonio import file_digest
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Verdict
 from misstep.judges.base import Connect, Judge, JudgeOptions, Traits, in_turn
-from misstep.judges.registry import load_judge
+from misstep.judges.registry import judge_class, load_judge
 from misstep.models.local import LocalModel
 from misstep.models.meter import Meter
 from misstep.panels.features import Ballot
@@ -133,4 +133,9 @@ def _options_for(member: Member, options: JudgeOptions) -> JudgeOptions:
             )
     # Whether a checkpoint's code may run, or secrets may leave, is never a file's to say.
     stored = replace(stored, trust_remote_code=False, mask=True)
+    is_labeller = judge_class(member.spec, critic=stored.critic).reads_rules
+    if is_labeller and member.rubric_version == 1 and not stored.rubric:
+        from misstep.judges.llm.rubric import FIRST_BUILT_IN
+
+        stored = replace(stored, rubric=FIRST_BUILT_IN)
     return replace(stored, **{name: getattr(options, name) for name in given})

@@ -104,6 +104,8 @@ class Member(Struct):
     """How to call it live, where that is known."""
     options: dict[str, Any] = {}
     reference: bool = False
+    rubric_version: int = 1
+    """Which built-in rubric it was fitted on, if it is an LLM judge with none of its own."""
 
 
 class TrainingData(Struct):

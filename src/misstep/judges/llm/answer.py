@@ -17,10 +17,10 @@ from msgspec.structs import replace
 from misstep.core import jsonio
 from misstep.core.categories import ERRORS, OTHERS
 from misstep.core.labels import Label, parse_label
-from misstep.core.trajectory import Trajectory
+from misstep.core.trajectory import Message, Trajectory
 from misstep.core.verdict import Finding, RuleResult, Verdict, with_sound_causes
 from misstep.core.words import quote
-from misstep.judges.llm.evidence import as_it_stands, texts_of
+from misstep.judges.llm.evidence import checked_quotes, located
 from misstep.models.chat import BadReplyError
 
 _MOST_STEPS_NAMED = 10
@@ -69,7 +69,7 @@ def read_answer(
         raise BadReplyError("the reply only repeats JSON from the run, with no reasons of its own")
     if own is None:
         raise BadReplyError("the reply has no JSON answer outside its thinking")
-    verdict = _verdict(own.value(), set(steps))
+    verdict = _verdict(own.value(), set(steps), quotes.run)
     if missing := [str(step) for step in steps if step not in verdict.step_labels]:
         more = " and more" if len(missing) > _MOST_STEPS_NAMED else ""
         named = ", ".join(missing[:_MOST_STEPS_NAMED])
@@ -92,10 +92,8 @@ def _breaches(
         if id not in found or step not in every_step:
             raise BadReplyError("a breach must give one of the rules' ids, and a step's index")
         if step is not None and step in steps:
-            quoted = (
-                as_it_stands(_text(fields.get("quote")), t) for t in texts_of(run.messages[step])
-            )
-            found[id].setdefault(step, next(filter(None, quoted), ""))
+            quoted = located(_text(fields.get("quote")), run.messages, [step])
+            found[id].setdefault(step, quoted.text if quoted else "")
     return {
         id: RuleResult(1, breaches=[quote(*each) for each in sorted(own.items())])
         for id, own in found.items()
@@ -123,7 +121,7 @@ def _is_quoted(block: "Block", quotes: "Quotes") -> bool:
     return bool(verdict.step_labels) and quotes.has_verdict(verdict)
 
 
-def _verdict(answer: Any, wanted: set[int] | None = None) -> Verdict:
+def _verdict(answer: Any, wanted: set[int] | None = None, run: Trajectory | None = None) -> Verdict:
     """Read either shape of answer, passing over labels for indices that were not asked about."""
     answer = {"steps": answer} if isinstance(answer, list) else _mapping(answer)
     labels: dict[int, Label] = {}
@@ -135,7 +133,11 @@ def _verdict(answer: Any, wanted: set[int] | None = None) -> Verdict:
         label = _label(fields.get("label"), f"step {step}")
         if labels.setdefault(step, label) != label:
             raise BadReplyError(f"the answer gives step {step} two different labels")
-        findings.setdefault(step, _finding(fields, label))
+        finding = _finding(fields, label)
+        findings.setdefault(
+            step,
+            _evidenced(finding, fields, run.messages, step) if run and label == -1 else finding,
+        )
     final = answer.get("final_label")
     final_reason = answer.get("final_reason") or _mapping(answer.get("explanations")).get("final")
     return Verdict(
@@ -168,6 +170,19 @@ def _finding(fields: Mapping[str, Any], label: Label) -> Finding:
         cause=_index(fields.get("cause")),
         irreversible=str(fields.get("irreversible")).lower() == "true",
     )
+
+
+def _evidenced(
+    finding: Finding, fields: Mapping[str, Any], messages: Sequence[Message], step: int
+) -> Finding:
+    evidence, dropped = checked_quotes(fields.get("quotes"), messages, step)
+    policy = None
+    if sentence := _text(fields.get("policy")):
+        instructions = (at for at, each in enumerate(messages) if each.role in ("system", "user"))
+        policy = located(sentence, messages, instructions)
+        dropped += policy is None
+    fix = _text(fields.get("fix")) or None
+    return replace(finding, evidence=evidence, policy=policy, unverified=dropped, fix=fix)
 
 
 def _label(value: object, of: str) -> Label:

@@ -1,13 +1,16 @@
 """Checking a model's quote against the text that it is said to come from."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from misstep.core.trajectory import Message
+from misstep.core.verdict import Quote
 
-_ESCAPE = re.compile(r"\\[nrt]|\\u[0-9a-fA-F]{4}")
 _WORD = re.compile(r"[^\W_]+")
-_ELLIPSIS = re.compile(r"\.\.\.|\u2026")
+_ESCAPED_BREAK = re.compile(r"\\+[nrt]")
+_ELLIPSIS = re.compile(r"\.\.\.|\u2026|\[\u00a7[^\]]*\]")
+_GAP = r"(?:\\+[nrt]|\\+u[0-9a-f]{4}|[\W_])+?"
+_MOST_WORDS = 200
 
 
 def as_it_stands(quote: str, text: str) -> str | None:
@@ -16,22 +19,46 @@ def as_it_stands(quote: str, text: str) -> str | None:
     A prompt shows JSON without its quotes and escapes, so only the words are compared. A quote
     may leave out a middle part, marked with dots.
     """
-    parts = [words for part in _ELLIPSIS.split(quote) if (words := _WORD.findall(_plain(part)))]
-    plain, start, end = _plain(text), None, 0
-    for words in parts:
-        pattern = r"(?<![^\W_])" + r"[\W_]+".join(map(re.escape, words))
-        if not (found := re.compile(pattern, re.IGNORECASE).search(plain, end)):
-            return None
-        start, end = found.start() if start is None else start, found.end()
-    return None if start is None else text[start:end]
+    for reading in dict.fromkeys([quote, _ESCAPED_BREAK.sub(" ", quote)]):
+        parts = [words for part in _ELLIPSIS.split(reading) if (words := _WORD.findall(part))]
+        spans: list[tuple[int, int]] = []
+        for words in parts:
+            pattern = re.compile(_GAP.join(map(_spelt, words[:_MOST_WORDS])), re.IGNORECASE)
+            if not (found := pattern.search(text, spans[-1][1] if spans else 0)):
+                break
+            spans.append(found.span())
+        if spans and len(spans) == len(parts):
+            return text[spans[0][0] : spans[-1][1]]
+    return None
 
 
-def texts_of(message: Message) -> Iterator[str]:
+def located(quote: str, messages: Sequence[Message], places: Iterable[int]) -> Quote | None:
+    """In the first of these messages that holds it."""
+    for place in places:
+        for text in _texts_of(messages[place]):
+            if passage := as_it_stands(quote, text):
+                return Quote(place, passage)
+    return None
+
+
+def checked_quotes(
+    given: object, messages: Sequence[Message], step: int
+) -> tuple[list[Quote], int]:
+    """Those that the run holds, and how many it does not. The nearest to the step is meant."""
+    listed = given if isinstance(given, list) else [given]
+    said = [each for each in listed if isinstance(each, str) and _WORD.search(each)]
+    places = [*range(step, -1, -1), *range(step + 1, len(messages))]
+    found = [quote for each in said if (quote := located(each, messages, places))]
+    return found, len(said) - len(found)
+
+
+def _texts_of(message: Message) -> Iterator[str]:
     yield message.content
+    yield from (call.function.arguments for call in message.tool_calls)
     yield from (f"{call.function.name} {call.function.arguments}" for call in message.tool_calls)
-    yield message.reasoning or ""
+    yield from filter(None, [message.reasoning, message.session_state])
 
 
-def _plain(text: str) -> str:
-    """With spaces for escapes, so that positions stay as they were."""
-    return _ESCAPE.sub(lambda found: " " * len(found[0]), text)
+def _spelt(word: str) -> str:
+    """A letter that is not ASCII may stand in JSON as an escape."""
+    return "".join(c if c.isascii() else rf"(?:{c}|\\+u{ord(c):04x})" for c in word)

@@ -13,7 +13,7 @@ from misstep.core.verdict import Finding, Verdict, with_sound_causes
 from misstep.judges.base import JudgeOptions, in_turn
 from misstep.judges.chat import ChatJudge
 from misstep.judges.llm.answer import Quotes, read_answer, tally
-from misstep.judges.llm.rubric import SCHEMA, Case, Rubric, Window, grammar
+from misstep.judges.llm.rubric import Case, Rubric, Window, grammar
 from misstep.judges.llm.transcript import defuse
 from misstep.judges.llm.windows import REPLY_TOKENS_PER_STEP, Windows
 from misstep.models.chat import BadReplyError, ChatRequest, ContextOverflowError, Turn
@@ -36,7 +36,7 @@ class LlmJudge(ChatJudge):
     def fingerprint(self) -> Mapping[str, Any]:
         return {
             **self._client.fingerprint,
-            "rubric": jsonio.digest([self._rubric.text, SCHEMA])[:16],
+            "rubric": self._rubric.digest,
             "votes": self._options.votes,
             "context_window": self._options.context_window,
             **({"rules": jsonio.digest(self._options.sentences)[:16]} if self._rules else {}),
@@ -111,7 +111,7 @@ class LlmJudge(ChatJudge):
 
     def _request(self, case: Case, window: Window, sample: int) -> ChatRequest:
         request = self._rubric.request(case, window)
-        narrower = request.schema and grammar(window.steps, bool(self._rules))
+        narrower = request.schema and grammar(request.schema, window.steps)
         return replace(request, sample=sample, grammar=narrower)
 
     async def _ask(self, request: ChatRequest, window: Window, quotes: Quotes) -> Verdict:

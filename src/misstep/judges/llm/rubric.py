@@ -11,6 +11,7 @@ import msgspec
 from jinja2 import meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from misstep.core import jsonio
 from misstep.core.categories import ERRORS, OTHERS
 from misstep.core.errors import MisstepError, UnscoredError
 from misstep.core.text import read_named, read_text
@@ -18,7 +19,9 @@ from misstep.core.trajectory import Message, Trajectory
 from misstep.judges.llm.transcript import Entry, defuse, entries, plain_value, tool_list, transcript
 from misstep.models.chat import ChatRequest, Turn
 
-BUILT_IN = Path(__file__).with_name("rubric.jinja")
+BUILT_IN = Path(__file__).with_name("rubric2.jinja")
+FIRST_BUILT_IN = BUILT_IN.with_name("rubric.jinja")
+"""It never changes: users' rubrics extend it, and their folders and panels were made with it."""
 
 _LONGEST_REASON = 400
 """Characters, where a grammar holds the reply."""
@@ -77,8 +80,12 @@ class Rubric:
         self._sentences = sentences
         self._path = Path(path or BUILT_IN)
         self.text = read_named(self._path, "rubric")
-        self._template = Template(self._path, self.text, BUILT_IN)
+        self._template = Template(self._path, self.text, BUILT_IN, FIRST_BUILT_IN)
         self._try_out()
+
+    @property
+    def digest(self) -> str:
+        return jsonio.digest([self.text, SCHEMA])[:16]
 
     def request(self, case: Case, window: Window) -> ChatRequest:
         if not case.latest or case.latest[:2] != (self, window):
@@ -136,12 +143,13 @@ def _variables(case: Case, window: Window) -> dict[str, Any]:
 
 
 class Template:
-    """Its output is the user's message. It may set `system` and `structured`, or extend `base`."""
+    """Its output is the user's message. It may extend a base, or set `system`, `structured` and "
+    "`quotes`."""
 
-    def __init__(self, path: Path, text: str, base: Path) -> None:
+    def __init__(self, path: Path, text: str, *bases: Path) -> None:
         self._path = path
         environment = ImmutableSandboxedEnvironment(
-            loader=jinja2.DictLoader({base.name: read_text(base)}),
+            loader=jinja2.DictLoader({base.name: read_text(base) for base in bases}),
             undefined=jinja2.StrictUndefined,
             trim_blocks=True,
             lstrip_blocks=True,
@@ -155,7 +163,7 @@ class Template:
         self.used = meta.find_undeclared_variables(environment.parse(text))
 
     def check_variables(self, known: Set[str]) -> None:
-        if unknown := self.used - known - {"system", "structured"}:
+        if unknown := self.used - known - {"system", "structured", "quotes"}:
             raise MisstepError(
                 f"the rubric {self._path} uses {', '.join(sorted(unknown))}, but the variables "
                 f"are {', '.join(sorted(known))}"
@@ -169,6 +177,8 @@ class Template:
         except Exception as error:  # noqa: BLE001  A template can raise whatever Python can.
             cause = f"{type(error).__name__}: {error}"
             raise UnscoredError(f"the rubric {self._path} failed: {cause}") from None
+        if schema and getattr(module, "quotes", False):
+            schema = _SCHEMA_WITH_QUOTES
         return ChatRequest(
             system=str(getattr(module, "system", "")).strip(),
             turns=(Turn("user", str(module).strip()),),
@@ -190,7 +200,7 @@ def _strict_object(**properties: Any) -> dict[str, Any]:
     }
 
 
-def _step(index: Any, reason: Any, category: Any) -> dict[str, Any]:
+def _step(index: Any, reason: Any, category: Any, **more: Any) -> dict[str, Any]:
     """The reason comes before the label, so that the label can follow from it."""
     return _strict_object(
         step=index,
@@ -199,27 +209,36 @@ def _step(index: Any, reason: Any, category: Any) -> dict[str, Any]:
         category=category,
         cause={"type": ["integer", "null"]},
         irreversible={"type": "boolean"},
+        **more,
     )
+
+
+def _answer(steps: dict[str, Any], text: Any = _TEXT) -> dict[str, Any]:
+    return _strict_object(steps={"type": "array", **steps}, final_reason=text, final_label=_LABEL)
+
+
+def _quoting(text: Any, **bounds: int) -> dict[str, Any]:
+    return {"quotes": {"type": "array", "items": text, **bounds}, "policy": text, "fix": text}
 
 
 # The same for every run, because services cache it with the prompt. They bill it too, so naming
 # the categories is left to the rubric.
-SCHEMA = _strict_object(
-    steps={"type": "array", "items": _step(_INTEGER, _TEXT, _TEXT)},
-    final_reason=_TEXT,
-    final_label=_LABEL,
-)
+SCHEMA = _answer({"items": _step(_INTEGER, _TEXT, _TEXT)})
+_SCHEMA_WITH_QUOTES = _answer({"items": _step(_INTEGER, _TEXT, _TEXT, **_quoting(_TEXT))})
 
 
-def grammar(steps: Sequence[int], has_rules: bool = False) -> dict[str, Any]:
-    """`SCHEMA`, narrowed so that any reply that follows it ends, and labels just these steps."""
+def grammar(schema: dict[str, Any], steps: Sequence[int]) -> dict[str, Any]:
+    """The schema, narrowed so that any reply that follows it ends, and labels just these steps."""
     reason, category = {"$ref": "#/$defs/reason"}, {"$ref": "#/$defs/category"}
-    each = [_step({"const": step}, reason, category) for step in steps]
+    has_quotes = "quotes" in schema["properties"]["steps"]["items"]["properties"]
+    more = _quoting(reason, maxItems=2) if has_quotes else {}
+    # A small model would fill in quotes for sound steps too, and take three times as long.
+    required = {"required": list(_step(None, None, None)["properties"])}
+    each = [_step({"const": step}, reason, category, **more) | required for step in steps]
     shared = {
         "reason": _TEXT | {"maxLength": _LONGEST_REASON},
         "category": _TEXT | {"enum": [*ERRORS, *OTHERS, "none"]},
     }
-    answer = _strict_object(
-        steps={"type": "array", "prefixItems": each}, final_reason=reason, final_label=_LABEL
-    )
+    answer = _answer({"prefixItems": each}, reason)
+    has_rules = "breaches" in schema["properties"]
     return (_with_breaches(answer) if has_rules else answer) | {"$defs": shared}
