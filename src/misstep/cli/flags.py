@@ -29,8 +29,8 @@ JudgeSpec = Annotated[
         "--judge",
         metavar="SPEC",
         help="builtin, openai:MODEL (any compatible server), anthropic:MODEL, "
-        "hf:NAME_OR_PATH (a local chat model), prm:NAME_OR_PATH (a process reward model), "
-        "panel:FILE, or package.module:object.",
+        "hf:NAME_OR_PATH (a local chat model), 'command:PROGRAM ARG...' (any program as the "
+        "model), prm:NAME_OR_PATH (a process reward model), panel:FILE, or package.module:object.",
     ),
 ]
 Concurrency = Annotated[

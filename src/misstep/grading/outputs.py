@@ -54,6 +54,7 @@ def _named_by(given: str) -> Iterator[Path]:
     after_name = given.partition("=")[2]
     spec = after_name or given
     words = {given, after_name, spec.partition(":")[2], spec.rpartition(":")[0]}
+    words.update(given.partition("command:")[2].split())
     for word in filter(None, ["/dev/stdin"] if given == "-" else words):
         if os.path.exists(word):  # noqa: PTH110 - unlike Path's, this takes any text
             yield Path(word)

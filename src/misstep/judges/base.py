@@ -39,6 +39,7 @@ Connect = Callable[[str, "Meter", "ChatSettings"], "ChatClient"]
 DEFAULT_CONCURRENCY = 16
 
 _FOR_A_MODEL = ("base_url", "rubric", "votes", "critic", "temperature", "reasoning_effort")
+_NOT_FOR_A_PROGRAM = ("base_url", "temperature", "reasoning_effort")
 _MASK = re.compile(rb"\[secret:[0-9a-f]{8}\]")
 
 
@@ -103,13 +104,17 @@ class JudgeOptions(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return cls(**{**given, **patterns, "mask": mask})
 
     def idle_with(self, spec: object) -> str | None:
-        """A warning for who forgets --judge, and would take the rules' verdicts for a model's."""
+        """A warning of flags that this judge ignores, as for a user who forgets --judge."""
+        if spec == "builtin" and (flags := self._given(_FOR_A_MODEL)):
+            return f"warning: the built-in judge ignores {flags}. To use a model, give --judge."
+        if str(spec).startswith("command:") and (flags := self._given(_NOT_FOR_A_PROGRAM)):
+            return f"warning: a program is not told {flags}. Put its own flags in the command."
+        return None
+
+    def _given(self, names: Iterable[str]) -> str:
         unset = JudgeOptions()
-        given = [name for name in _FOR_A_MODEL if getattr(self, name) != getattr(unset, name)]
-        if not given or spec != "builtin":
-            return None
-        flags = ", ".join(f"--{name.replace('_', '-')}" for name in given)
-        return f"warning: the built-in judge ignores {flags}. To use a model, give --judge."
+        given = (name for name in names if getattr(self, name) != getattr(unset, name))
+        return ", ".join(f"--{name.replace('_', '-')}" for name in given)
 
 
 def masking_from(mask: Any = None, no_mask: bool | None = None) -> bool | tuple[str, ...]:

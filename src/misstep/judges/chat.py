@@ -10,9 +10,11 @@ from msgspec.structs import replace
 from misstep.core.errors import UnscoredError
 from misstep.core.trajectory import Trajectory
 from misstep.judges.base import Connect, Judge, JudgeOptions, Traits
+from misstep.masking import Masker
 from misstep.models.backends import VARIABLES
 from misstep.models.chat import ChatModel, ChatSettings
 from misstep.models.client import ChatClient
+from misstep.models.command_chat import CommandChatClient
 from misstep.models.local import Checkpoint, LocalModel
 from misstep.models.local_chat import LocalChatClient
 from misstep.models.meter import Meter
@@ -30,6 +32,8 @@ class ChatJudge(Judge):
         self._client = chat_client(spec, options, meter)
         if isinstance(self._client, LocalChatClient):
             self.traits = Traits(keyed_on_request=True, holds_weights=True, variables=("HF_TOKEN",))
+        elif isinstance(self._client, CommandChatClient):
+            self.traits = Traits(calls_service=True, costs_money=True, keyed_on_request=True)
         else:
             self.traits = Traits(
                 calls_service=True,
@@ -69,6 +73,8 @@ class ChatJudge(Judge):
 def chat_client(spec: str, options: JudgeOptions, meter: Meter) -> ChatModel:
     settings = _settings(options)
     kind, _, name = spec.partition(":")
+    if kind == "command":
+        return CommandChatClient(name, meter, settings, Masker(options.mask).text)
     if kind != "hf":
         return ChatClient(spec, meter, settings)
     if options.votes > 1 and options.temperature is None:

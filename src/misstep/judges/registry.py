@@ -5,6 +5,7 @@ from pkgutil import resolve_name
 from misstep.core.errors import MisstepError
 from misstep.judges.base import Judge, JudgeOptions
 from misstep.judges.custom import CustomJudge
+from misstep.judges.user_code import may_name_object
 from misstep.masking import Masker
 from misstep.models.meter import Meter
 
@@ -14,6 +15,7 @@ _KINDS = {
     "openai:": "misstep.judges.llm.judge:LlmJudge",
     "anthropic:": "misstep.judges.llm.judge:LlmJudge",
     "hf:": "misstep.judges.llm.judge:LlmJudge",
+    "command:": "misstep.judges.llm.judge:LlmJudge",
     "prm:": "misstep.judges.prm.judge:PrmJudge",
     "panel:": "misstep.panels.judge:PanelJudge",
 }
@@ -22,6 +24,9 @@ _CRITIC = "misstep.judges.critic:CriticJudge"
 
 def judge_class(spec: str, *, critic: bool | None = None) -> type[Judge]:
     kind = _KINDS.get("".join(spec.partition(":")[:2]))
+    # A user's module named `command` was a judge before a program could be.
+    if spec.startswith("command:") and may_name_object(spec):
+        kind = None
     found: type[Judge] = resolve_name(kind) if kind else CustomJudge
     return resolve_name(_CRITIC) if critic and found.role == "chat" else found
 

@@ -1,8 +1,11 @@
 """Loading what a user names as `package.module:object` or `file.py:object`."""
 
 import importlib
+import re
 import sys
 import traceback
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -26,6 +29,18 @@ def import_object(spec: str, what: str) -> tuple[Any, str | None]:
         raise MisstepError(f"cannot load the {what} {spec!r}: {where} has no {attribute!r}")
     file = getattr(module, "__file__", None)
     return getattr(module, attribute), file_digest(file) if file else None
+
+
+def may_name_object(spec: str) -> bool:
+    """Whether there is such a module, which could define that name. None of it is run."""
+    where, _, attribute = spec.partition(":")
+    if not attribute.isidentifier():
+        return False
+    if where in sys.modules:
+        return hasattr(sys.modules[where], attribute)
+    found = find_spec(where) or PathFinder.find_spec(where, [str(Path.cwd())])
+    source = Path(found.origin).read_bytes() if found and found.origin else b""
+    return bool(re.search(rb"\b%b\b|import \*" % attribute.encode(), source))
 
 
 def described(error: BaseException) -> str:
