@@ -15,6 +15,9 @@ Role = Literal["system", "user", "assistant", "tool"]
 FIRST_ERROR_ONLY = "first_error_only"
 """A key of `meta`: the run's labels stop at its first error, as ProcessBench's do."""
 
+SPEAKERS_ADDED = "speakers_added"
+"""A key of `meta`: a reader worked the steps' names out, from spans or hand-offs."""
+
 NO_REQUEST = "[The log does not hold the request that the agent was given.]"
 FROM_HARNESS = "the harness's result file"
 """The `source` of a request that stands where the log alone gives `NO_REQUEST`."""
@@ -39,6 +42,7 @@ class Message(Struct, omit_defaults=True):
     tool_calls: list[ToolCall] = []
     tool_call_id: str | None = None
     name: str | None = None
+    """On a step, the agent that took it. On a tool result, the tool."""
     is_error: bool | None = None
     """The log's own flag on a tool result. Many failures are plain text, with no flag."""
     reasoning: str | None = None
@@ -112,12 +116,16 @@ class Trajectory(Struct, kw_only=True):
 
 def logged_messages(run: Trajectory) -> list[Message]:
     """Without what a reader adds, so that ids and people's labels outlast a better reader."""
-    return [
+    logged = [
         Message("system", NO_REQUEST)
         if each.source == FROM_HARNESS
         else msgspec.structs.replace(each, source=None, guessed=None, session_state=None)
         for each in run.messages
     ]
+    if SPEAKERS_ADDED in run.meta:
+        for step in run.steps:
+            logged[step].name = None
+    return logged
 
 
 def speakers(run: Trajectory) -> list[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from misstep.core.trajectory import Trajectory, run_name
+from misstep.core.trajectory import Trajectory, run_name, speakers
 from misstep.core.verdict import Verdict
 from misstep.metrics.origins import Origin, OriginKind, find_origins, worth_a_look
 from misstep.metrics.pass_rates import PassRates, PassRateSummary
@@ -48,6 +48,16 @@ class Cohort:
         self.good_steps += sum(label == 1 for label in verdict.step_labels.values())
 
 
+@dataclass
+class Faults:
+    """One agent's part in the teams' runs that have an error."""
+
+    first_errors: int = 0
+    origins: int = 0
+    wrong_steps: int = 0
+    steps: int = 0
+
+
 class Flagged(NamedTuple):
     """A run to look at."""
 
@@ -84,6 +94,7 @@ class Summary:
     worth_a_look: int = 0
     """Runs with such a step, whether or not they have errors."""
     first_looks: list[Look] = field(default_factory=list)
+    by_agent: dict[str, Faults] = field(default_factory=lambda: defaultdict(Faults))
     rules: RuleCounts = field(default_factory=RuleCounts)
 
     def __post_init__(self) -> None:
@@ -132,6 +143,8 @@ class Summary:
                 self.first_looks.append(Look(run_name(run), step, verdict.steps[step].reason))
         if origins := find_origins(verdict, run):
             self._add_errors(run_name(run), origins)
+            if speakers(run):
+                self._add_agents(verdict, run, origins)
             self.first_error_bins[position_bin(origins[0].step, steps)] += 1
         else:
             self.partly_labelled += state_of(run, verdict) == "partial"
@@ -143,6 +156,15 @@ class Summary:
             key=lambda pair: (pair[1].runs, pair[1].later_steps, pair[1].irreversible_runs),
             reverse=True,
         )
+
+    def _add_agents(self, verdict: Verdict, run: Trajectory, origins: list[Origin]) -> None:
+        starts = {origin.step for origin in origins}
+        for step in run.steps:
+            faults = self.by_agent[run.messages[step].name or ""]
+            faults.first_errors += step == verdict.first_error
+            faults.origins += step in starts
+            faults.wrong_steps += verdict.step_labels.get(step) == -1
+            faults.steps += 1
 
     def _add_errors(self, name: str, origins: list[Origin]) -> None:
         irreversible = any(origin.irreversible for origin in origins)

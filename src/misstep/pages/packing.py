@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from misstep.core import jsonio
 from misstep.core.files import replacing
-from misstep.core.trajectory import Trajectory, exchanges, run_name
+from misstep.core.trajectory import Trajectory, exchanges, run_name, speakers
 from misstep.pages import wording
 
 TRANSCRIPTS = "(transcripts)"
@@ -140,7 +140,9 @@ def pack(data: Any) -> str:
 
 
 def task_of(run: Trajectory) -> str:
-    return next((message.content for message in run.messages if message.role == "user"), "")
+    # In some teams it is an agent that states the task.
+    opening = run.messages[run.steps[0]].content if speakers(run) else ""
+    return next((message.content for message in run.messages if message.role == "user"), opening)
 
 
 def task_previews(tasks: Collection[str]) -> dict[str, str]:

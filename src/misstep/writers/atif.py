@@ -67,6 +67,8 @@ def _step(message: Message) -> Json:
     if message.role != "assistant":
         return {"source": message.role, "message": message.content}
     step: Json = {"source": "agent", "message": message.content}
+    if message.name:
+        step["extra"] = {"agent_name": message.name}
     if message.reasoning:
         step["reasoning_content"] = message.reasoning
     if message.tool_calls:

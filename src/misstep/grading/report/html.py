@@ -14,7 +14,7 @@ from misstep.core.categories import CATEGORIES
 from misstep.core.trajectory import Trajectory, run_name
 from misstep.core.verdict import Finding, Verdict
 from misstep.grading.report.account import ShownAccount, shown_account
-from misstep.grading.report.wording import headline, kind_title, unexplained
+from misstep.grading.report.wording import agent_tables, headline, kind_title, unexplained
 from misstep.grading.tallies import GradedJob
 from misstep.metrics.origins import Origin, OriginKind, find_origins, worth_a_look
 from misstep.metrics.summary import POSITION_BINS, State, position_bin, state_of
@@ -86,6 +86,7 @@ def _render(run: GradedJob, draft: ReportDraft) -> bytes:
         pass_rate=rate_with_interval(summary.outcomes),
         unexplained=unexplained(summary),
         rate_tables=[
+            *agent_tables(summary),
             *rule_tables(summary.rules.values()),
             *pass_rate_tables(summary.outcomes, ROWS_IN_A_PAGE),
         ],

@@ -15,6 +15,7 @@ from misstep.core.files import replacing
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Finding, Verdict
 from misstep.grading.report.wording import (
+    agent_tables,
     headline,
     looks_title,
     origin_title,
@@ -54,6 +55,9 @@ def print_summary(summary: Summary, judge: str, console: Console) -> None:
         console.print(Text(f"\n{looks_title(summary)}", "bold yellow"))
         for name, step, reason in summary.first_looks:
             _print_run(name, Text(f"step {step}"), reason, console)
+    for table in agent_tables(summary, most=8):
+        console.print()
+        print_table(table)
     for table in rule_tables(summary.rules.values()):
         console.print()
         print_table(table._replace(note=""))
@@ -142,7 +146,8 @@ def _markdown_blocks(run: GradedJob, summary: Summary) -> Iterator[str]:
                 for name, step, reason in summary.first_looks
             ],
         )
-    if tables := [*rule_tables(summary.rules.values()), *pass_rate_tables(outcomes)]:
+    rules = rule_tables(summary.rules.values())
+    if tables := [*agent_tables(summary), *rules, *pass_rate_tables(outcomes)]:
         yield to_markdown(tables, names_as_code=True).decode().rstrip()
     yield f"Judge: {code_span(run.judge)}. {caveat(run.judge) or ''}".rstrip()
 

@@ -1,9 +1,12 @@
 """The words that the page, the terminal, Markdown and JUnit share."""
 
+from dataclasses import astuple
+
 from misstep.core.categories import category_title
 from misstep.metrics.origins import OriginKind
 from misstep.metrics.summary import Summary
-from misstep.pages.wording import count
+from misstep.pages.tables import Table
+from misstep.pages.wording import count, one_line
 
 
 def headline(summary: Summary) -> str:
@@ -39,6 +42,22 @@ def looks_title(summary: Summary) -> str:
     listed = len(summary.first_looks)
     some = f" (the first {listed})" if listed < summary.worth_a_look else ""
     return f"Worth a look: {count(summary.worth_a_look, 'run')}{some}"
+
+
+def agent_tables(summary: Summary, most: int = 20) -> list[Table]:
+    """One, or none if no team's run has an error."""
+    ranked = sorted(
+        (pair for pair in summary.by_agent.items() if pair[1].wrong_steps),
+        key=lambda pair: (-pair[1].first_errors, -pair[1].origins, -pair[1].wrong_steps),
+    )
+    rows = [
+        [one_line(name, 60) or "(unnamed)", *(f"{number:,}" for number in astuple(faults))]
+        for name, faults in ranked[:most]
+    ]
+    more = f" Not listed: {count(len(ranked) - most, 'agent')}." if ranked[most:] else ""
+    header = ["Agent", "First errors", "Origins", "Wrong steps", "Steps"]
+    note = f"In the teams' runs that have an error.{more}"
+    return [Table("Faults by agent", header, rows, note=note)] if rows else []
 
 
 def kind_title(kind: OriginKind) -> str:

@@ -21,6 +21,7 @@ from misstep.readers.shapes import (
     role_of,
     type_of,
 )
+from misstep.readers.speakers import name_by_source
 
 _CAPTURE_OFF = (
     "the trace holds no content: run the agent with `trace_include_sensitive_data=True` and "
@@ -57,7 +58,12 @@ def _runs(records: Iterable[Record]) -> Iterator[Record]:
         header = next((entry for entry in entries if entry["object"] == "trace"), {})
         meta = {key: header.get(key) for key in ("workflow_name", "group_id", "metadata")}
         spans = {as_id(entry.get("id")): entry for entry in entries if "span_data" in entry}
-        callers = _callers(spans)
+        # An agent that runs within a tool call is a sub-agent.
+        callers = _nearest(spans, "function")
+        speakers = {
+            f"span {key}": as_text(_data(spans.get(agent, {})).get("name"))
+            for key, agent in _nearest(spans, "agent").items()
+        }
         by_caller: dict[str, list[Json]] = {"": []}
         for key in sorted(spans, key=lambda key: as_time(spans[key].get("started_at"))):
             by_caller.setdefault(callers[key], []).append(spans[key])
@@ -65,22 +71,22 @@ def _runs(records: Iterable[Record]) -> Iterator[Record]:
         for caller in agents or [""]:
             parent = f"{name}/{callers[caller]}".rstrip("/") if caller else None
             run = {"record_id": f"{name}/{caller}".rstrip("/"), "parent_id": parent, "meta": meta}
-            yield record._replace(value=run | {"spans": by_caller[caller]})
+            yield record._replace(value=run | {"spans": by_caller[caller], "speakers": speakers})
 
 
-def _callers(spans: dict[str, Json]) -> dict[str, str]:
-    """The nearest tool call above each span: an agent that runs within one is a sub-agent."""
-    callers: dict[str, str] = {}
+def _nearest(spans: dict[str, Json], kind: str) -> dict[str, str]:
+    """The nearest span of that kind above each span."""
+    found: dict[str, str] = {}
     for key in spans:
         path: dict[str, None] = {}
-        while key in spans and key not in callers and key not in path:
+        while key in spans and key not in found and key not in path:
             path[key] = None
             key = as_id(spans[key].get("parent_id"))
         for below in reversed(path):
-            is_call = type_of(_data(spans.get(key, {}))) == "function"
-            callers[below] = key if is_call else callers.get(key, "")
+            is_one = type_of(_data(spans.get(key, {}))) == kind
+            found[below] = key if is_one else found.get(key, "")
             key = below
-    return callers
+    return found
 
 
 def _response(span: Json) -> Json:
@@ -180,7 +186,7 @@ def _call(span: Json) -> Json:
 
 def _parse(run: Json) -> Trajectory:
     rest = dict(run)
-    turns = _turns(rest.pop("spans"))
+    turns, speakers = _turns(rest.pop("spans")), rest.pop("speakers")
     replies = [_response(span) for span, _ in turns]
     if any(reply.get("output") for reply in replies) or not turns:
         messages = list(_conversation(turns))
@@ -190,10 +196,8 @@ def _parse(run: Json) -> Trajectory:
         raise RecordError(_CAPTURE_OFF)
     tools = [tool for reply in replies for tool in objects(reply.get("tools"))]
     model = next(filter(None, (reply.get("model") for reply in replies)), None)
-    return chat.parse(
-        rest
-        | {"messages": messages, "tools": responses.tool_definitions(tools, []), "model": model}
-    )
+    rest |= {"messages": messages, "tools": responses.tool_definitions(tools, []), "model": model}
+    return name_by_source(chat.parse(rest), speakers)
 
 
 FORMAT = Format(lambda record: bool(_entries(record)), _parse, _runs)

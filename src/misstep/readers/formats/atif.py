@@ -25,6 +25,7 @@ from misstep.readers.shapes import (
     objects,
     type_of,
 )
+from misstep.readers.speakers import name_by_source
 from misstep.readers.unknown import (
     check_empty,
     check_event,
@@ -35,6 +36,8 @@ from misstep.readers.unknown import (
 
 _ROLES = {"system": "system", "user": "user", "agent": "assistant"}
 _DISPATCH = "[The harness did this without the model. Its calls are listed with the nearest step.]"
+
+_SPEAKER_FIELDS = ("agent_name", "agent", "speaker")
 
 _V2_ROWS = ("trajectory", "step", "event")
 
@@ -136,12 +139,22 @@ def _step(step: Json, source: str) -> list[Json]:
     return [message | {"source": source} for message in (said, *results)]
 
 
+def _source(step: object, position: int) -> str:
+    return f"step {as_id(fields(step).get('step_id', position + 1))}"
+
+
+def _speaker(step: object) -> str:
+    """ATIF has one agent to a document, so a team's logs put the speaker under `extra`."""
+    extra = fields(fields(step).get("extra"))
+    return next((name for key in _SPEAKER_FIELDS if isinstance(name := extra.get(key), str)), "")
+
+
 def _messages_of(steps: list[Any]) -> list[Json]:
     messages: list[Json] = []
     latest: Json | None = None
     waiting: list[list[Json]] = []
     for position, raw in enumerate(steps):
-        source = f"step {as_id(fields(raw).get('step_id', position + 1))}"
+        source = _source(raw, position)
         try:
             step = as_object(raw, "it")
             own = _step(step, source)
@@ -187,13 +200,12 @@ def _parse(run: Json) -> Trajectory:
     }
     if ours:
         record = {"record_id": run["id"]} | ours
-    return chat.parse(
+    steps = as_list(document.get("steps"), "`steps`")
+    parsed = chat.parse(
         {name: value for name, value in record.items() if value not in (None, {})}
-        | {
-            "messages": _messages_of(as_list(document.get("steps"), "`steps`")),
-            "tools": agent.get("tool_definitions"),
-        }
+        | {"messages": _messages_of(steps), "tools": agent.get("tool_definitions")}
     )
+    return name_by_source(parsed, {_source(s, at): _speaker(s) for at, s in enumerate(steps)})
 
 
 def _opens_v2(record: Json) -> bool:

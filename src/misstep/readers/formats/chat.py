@@ -30,6 +30,7 @@ from misstep.readers.shapes import (
     listed,
     objects,
 )
+from misstep.readers.speakers import name_by_handoffs
 from misstep.readers.unknown import check_empty, seems_dialogue
 
 _REFERENCE_FIELDS = ("ground_truth", "reference_answer", "expected", "expected_output")
@@ -59,7 +60,7 @@ def parse(record: Json, tags: Tags = "detect") -> Trajectory:
         system=content_text(bedrock.plain_blocks(rest.pop("system", None))),
         tags=tags,
     )
-    return with_steps(parse_fields(rest, messages))
+    return name_by_handoffs(with_steps(parse_fields(rest, messages)))
 
 
 def _parse_any(record: Json) -> Trajectory:

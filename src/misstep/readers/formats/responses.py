@@ -13,6 +13,7 @@ from misstep.readers.formats.sessions import note
 from misstep.readers.records import Record
 from misstep.readers.scan import Format
 from misstep.readers.shapes import Json, as_id, as_object, fields
+from misstep.readers.speakers import name_by_handoffs
 
 _GYM_REQUEST = "responses_create_params"
 # Saved lists of items use the last two.
@@ -122,7 +123,7 @@ def _parse(run: Json) -> Trajectory:
     rest["model"] = last.setting("model")
     rest["tools"] = responses.tool_definitions(tools, items)
     # Not `chat.parse`: a row's own `system` field is a task's setting, not a prompt.
-    return chat.with_steps(chat.parse_fields(rest, parse_messages(messages)))
+    return name_by_handoffs(chat.with_steps(chat.parse_fields(rest, parse_messages(messages))))
 
 
 def _session_runs(records: Iterable[Record]) -> Iterator[Record]:

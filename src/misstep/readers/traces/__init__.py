@@ -13,6 +13,7 @@ from misstep.readers.formats.chat import with_steps
 from misstep.readers.ids import task_of
 from misstep.readers.records import Record
 from misstep.readers.shapes import Json
+from misstep.readers.speakers import name_by_source
 from misstep.readers.traces.agents import trace_runs
 from misstep.readers.traces.span import Trace
 
@@ -43,7 +44,9 @@ def runs(records: Iterable[Record], split: Split, join: Join) -> Iterator[Record
 
 
 def parse(fields: Json) -> Trajectory:
-    run = with_steps(Trajectory(**fields))
+    rest = dict(fields)
+    speakers = rest.pop("speakers")
+    run = name_by_source(with_steps(Trajectory(**rest)), speakers)
     # A trace's id is random, so it cannot tell which runs attempt the same task.
     run.task_id = "" if run.parent_id else task_of(run) or ""
     return run

@@ -72,16 +72,17 @@ class _Agents:
             self.saw_reply = _has_content(call.reply[0]) or bool(asked and call.reply[0].tool_calls)
         if level.is_duplicate(span, call):
             return
+        agent = place.agent.name if place.agent else ""
         if match := level.find(call):
             thread, fresh = match
         else:
-            agent = place.agent.name if place.agent else ""
             thread, fresh = Thread(span, span, agent, self._parent(span, call)), call.history
             self.threads.append(thread)
         if self._is_block(thread, span, call):
             thread.extend(span, call.reply[0])
         else:
             thread.add(span, call, fresh)
+        thread.speakers[span.source] = agent
         level.remember(thread, call)
         self._tool_ran = False
         if place.action and not call.tools and (code := thread.run_code()):
@@ -229,6 +230,7 @@ def _linked(trace: Trace, threads: list[Thread]) -> list[Json]:
                 "record_id": ids[thread],
                 "parent_id": None if thread is main else ids[thread.parent or main],
                 "messages": thread.finished(),
+                "speakers": thread.speakers,
                 "tools": list(thread.tools.values()),
                 "meta": {name: value for name, value in meta.items() if value},
             }

@@ -34,6 +34,8 @@ class Thread:
     reply: list[Message] = field(default_factory=list)
     """The latest step, and the results that came with it."""
     steps: int = 0
+    speakers: dict[str | None, str] = field(default_factory=dict)
+    """The agent of each step, by its `source`. It changes at a hand-off."""
     ran: dict[int, Message | None] = field(default_factory=dict)
     """What tool spans recorded, by the `id()` of the call: calls' own ids may repeat."""
     guessed: set[int] = field(default_factory=set)
