@@ -103,7 +103,9 @@ class Tallies:
     def _shown(
         self, body: bytes, verdict: Verdict, tallies: list[Tally]
     ) -> tuple[Trajectory, Verdict]:
-        if verdict.status == "done" and verdict.first_error is None and not worth_a_look(verdict):
+        is_clean = verdict.status == "done" and verdict.first_error is None
+        drops_quotes = any(finding.unverified for finding in verdict.steps.values())
+        if is_clean and not worth_a_look(verdict) and not drops_quotes:
             outline = jsonio.decode(body, _Outline).as_run(self._masker)
             labels = Verdict(step_labels=verdict.step_labels, final_label=verdict.final_label)
             # With no breach, a rule's result holds only names.

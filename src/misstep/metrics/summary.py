@@ -95,6 +95,8 @@ class Summary:
     """Runs with such a step, whether or not they have errors."""
     first_looks: list[Look] = field(default_factory=list)
     by_agent: dict[str, Faults] = field(default_factory=lambda: defaultdict(Faults))
+    dropped_quotes: int = 0
+    """A model's quotes that were not found in their runs."""
     rules: RuleCounts = field(default_factory=RuleCounts)
 
     def __post_init__(self) -> None:
@@ -134,6 +136,7 @@ class Summary:
             self.unscored += 1
             return
         steps = run.steps
+        self.dropped_quotes += sum(finding.unverified for finding in verdict.steps.values())
         self.rules.add(verdict.rules, run)
         self.by_log_outcome[run.final_label].add(verdict, len(steps))
         self.by_judge_outcome[verdict.final_label].add(verdict, len(steps))

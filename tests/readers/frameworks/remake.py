@@ -7,6 +7,7 @@
 `requirements.txt` has the versions that wrote the present logs. Traces go only to files.
 """
 
+import asyncio
 import json
 import multiprocessing
 import os
@@ -114,6 +115,39 @@ def inspect_ai():
         shutil.copyfile(log.location, LOGS / f"inspect.{format}")
 
 
+def agentchat():
+    from autogen_agentchat.agents import AssistantAgent
+    from autogen_agentchat.teams import RoundRobinGroupChat
+    from autogen_ext.models.openai import OpenAIChatCompletionClient
+
+    can = dict.fromkeys(("vision", "function_calling", "json_output", "structured_output"), True)
+    client = OpenAIChatCompletionClient(model=MODEL, model_info=can | {"family": "unknown"})
+    tools = [get_order, get_stock]
+    agent = AssistantAgent("shop", client, tools=tools, max_tool_iterations=3)
+    team = RoundRobinGroupChat([agent], max_turns=1)
+
+    async def chat():
+        result = await team.run(task=TASK)
+        save("agentchat-result.json", result.model_dump_json())
+        save("agentchat-state.json", json.dumps(await team.save_state(), default=str))
+
+    asyncio.run(chat())
+
+
+def ag2():
+    from autogen import ConversableAgent, GroupChat, GroupChatManager, register_function
+
+    agent = ConversableAgent("shop", llm_config={"config_list": [{"model": MODEL}]})
+    proxy = ConversableAgent("user_proxy", human_input_mode="NEVER")
+    for tool in (get_order, get_stock):
+        register_function(tool, caller=agent, executor=proxy, description=tool.__doc__)
+    group = GroupChat([proxy, agent], max_round=6, speaker_selection_method="round_robin")
+    result = proxy.initiate_chat(GroupChatManager(group), message=TASK, silent=True)
+    save("ag2-result.json", json.dumps(vars(result)))
+    save("ag2-history.json", json.dumps(result.chat_history))
+    save("ag2-messages.json", json.dumps(group.messages))
+
+
 def failing_with(kind):
     """`get_order`, raising the error that a framework hands back to the model."""
 
@@ -172,7 +206,7 @@ def run(framework):
 
 if __name__ == "__main__":
     LOGS.mkdir(exist_ok=True)
-    for framework in (agents_sdk, langgraph, pydantic_ai, inspect_ai):
+    for framework in (agents_sdk, langgraph, pydantic_ai, inspect_ai, agentchat, ag2):
         if framework.__name__ in sys.argv[1:] or not sys.argv[1:]:
             # A process for each, since instrumentation is global.
             process = multiprocessing.Process(target=run, args=(framework,))

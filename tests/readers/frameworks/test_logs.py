@@ -12,6 +12,11 @@ from tests.readers.frameworks.shop import ANSWER, INSTRUCTIONS, NO_ORDER, STEPS,
 LOGS = Path(__file__).parent / "logs"
 # What each log does not hold. The Agents SDK also hides an error's words from the model.
 LACKS = {
+    "ag2-history.json": {"instructions", "tools", "flags"},
+    "ag2-messages.json": {"instructions", "tools", "flags"},
+    "ag2-result.json": {"instructions", "tools", "flags"},
+    "agentchat-result.json": {"instructions", "tools"},
+    "agentchat-state.json": {"instructions", "tools"},
     "agents-sdk-chat-items.json": {"instructions", "tools", "flags"},
     "agents-sdk-responses-items.json": {"instructions", "tools", "flags"},
     "agents-sdk-responses-trace.jsonl": {"instructions", "tools", "words"},
@@ -35,6 +40,7 @@ def test_each_call_is_read_with_its_result(log):
     results = [run.messages[each.result] for each in exchanges(run.messages)]
     is_hidden = log.name.startswith("agents-sdk")
     failure = "An error occurred while running the tool." if is_hidden else NO_ORDER
+    failure = f"Error: {failure}" if log.name.startswith("ag2") else failure
     assert [each.content for each in results] == ["One kettle", failure, "3 left"]
     is_flagged = "flags" not in LACKS.get(log.name, ())
     assert [bool(each.is_error) for each in results] == [False, is_flagged, False]

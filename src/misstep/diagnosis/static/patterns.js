@@ -5,7 +5,7 @@ import { byId, counted, el, keyHints, viewHref } from "pages/dom.js";
 import { differenceTable, expectedSide, failedSide, passingSide, revealChosen, sideBySide } from "pages/pair.js";
 import { fillList, startRouter, visit } from "pages/router.js";
 import { bindSelects, listKeys, loadTranscript, runBar, runBrief, runCount, runExits, runKeys } from "pages/runs.js";
-import { quotation } from "pages/steps.js";
+import { droppedQuotes, fixLine, quotation, unverifiedTag } from "pages/steps.js";
 
 /** @typedef {Partial<Record<"pattern" | "run" | "step" | "beside", string>>} View */
 
@@ -83,7 +83,7 @@ function drawRun(view, { run, runs, failed, passing }) {
 }
 
 function brief(run, { diagnosis, facts }, links) {
-  const { reason, basis, blame, step, evidence, passing_runs: passingRuns } = diagnosis;
+  const { reason, basis, blame, step, evidence, fix, unverified, passing_runs: passingRuns } = diagnosis;
   const details = [
     blame && blame !== "agent" && `Blame: ${blame}`,
     hasOutcomes && `${counted(passingRuns, "passing run")} of the task`,
@@ -95,10 +95,12 @@ function brief(run, { diagnosis, facts }, links) {
   const [name, trust] = bases[basis];
   const elsewhere = evidence.filter(({ message }) => message !== step).map((quote) => quotation(quote, step, links));
   const parts = [
-    el("p.status.errors", {}, el("b", {}, el("a", { href: links.hrefFor(step) }, titleOf(run)))),
+    el("p.status.errors", {}, el("b", {}, el("a", { href: links.hrefFor(step) }, titleOf(run))), unverified > 0 && unverifiedTag()),
     // The table says the same as the reason, with the values whole.
     differenceTable(diagnosis) ?? el("p", {}, withCode(reason)),
     elsewhere.length > 0 && el("div.finding", {}, elsewhere),
+    droppedQuotes(unverified),
+    fixLine(fix),
     el("p.trust", {}, el("b", {}, `Basis: ${name}. `), trust),
   ];
   return runBrief(parts, details, facts);

@@ -204,7 +204,10 @@ def _describe(origin: Origin, verdict: Verdict) -> Iterator[str]:
         else:
             line = f"  Step {step} follows from step {origin.step}"
         irreversible = " (irreversible)" if finding.irreversible else ""
-        yield f"{line}{irreversible}. {finding.reason}".rstrip()
+        unverified = " (unverified)" if finding.unverified else ""
+        yield f"{line}{irreversible}{unverified}. {finding.reason}".rstrip()
+        if finding.fix:
+            yield f"  Should have: {finding.fix}"
 
 
 def _problem(tag: str, kind: str, message: str, details: str = "") -> Element:

@@ -33,6 +33,7 @@ def warnings(summary: Summary, skipped: int = 0) -> list[str]:
         (summary.with_irreversible_errors, "run", "with an irreversible error"),
         (summary.unscored, "run", "unscored"),
         (summary.partly_labelled, "run", "only partly labelled"),
+        (summary.dropped_quotes, "quote", "dropped as not found in the run"),
         (skipped, "record", "skipped"),
     )
     return [f"{count(number, noun)} {state}" for number, noun, state in counts if number]

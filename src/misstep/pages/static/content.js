@@ -69,6 +69,8 @@ export function passagePattern(passages) {
         .match(/[{}[\],:]|[^\s{}[\],:]+/g),
     )
     .filter(Boolean)
+    // Of two that start together, the first listed is the one that matches.
+    .sort((a, b) => b.length - a.length)
     .map(wordsPattern);
   return patterns.length ? new RegExp(`(${patterns.join("|")})`, "i") : null;
 }

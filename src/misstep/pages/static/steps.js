@@ -1,7 +1,7 @@
 // Labelled steps: a run as a strip of them, and what one judge says about each.
 
 import { withCode, withHits, withoutTerminalCodes } from "pages/content.js";
-import { el } from "pages/dom.js";
+import { counted, el } from "pages/dom.js";
 
 /** @typedef {{position: number, mark: keyof MARKS, irreversible: boolean}} Step */
 
@@ -60,17 +60,26 @@ const SIGNED_LABELS = [
 
 export const irreversibleTag = () => el("span.irreversible-tag", {}, "Irreversible");
 
-/** The words that any of the findings quote from one message. */
+export const unverifiedTag = () => el("span.unverified-tag", {}, "Unverified");
+
+export const fixLine = (fix, search) => fix && el("p.fix", {}, el("b", {}, "Should have: "), withCode(fix, search));
+
+export const droppedQuotes = (number) =>
+  number > 0 && el("p.dropped", {}, `Dropped: ${counted(number, "quote")} of the judge's that the run does not hold.`);
+
+/** The words that any of the findings quote from one message. Code fences are not drawn, so they part a quote. */
 export const quotedFrom = (findings, position) =>
   Object.values(findings)
-    .flatMap(({ evidence = [] }) => evidence)
+    .flatMap(({ evidence = [], policy = [] }) => evidence.concat(policy))
     .filter(({ message }) => message === position)
-    .map(({ text }) => text);
+    .flatMap(({ text }) => text.split(/^```[^`\n]*$/m))
+    // A call is quoted as its name and its arguments, which are drawn apart.
+    .flatMap((text) => [text, text.replace(/^[\w.-]+ (?=\{)/, "")]);
 
 /** @param {Step} step @param {Judgement} judgement */
 export function findingNote({ position, mark, irreversible }, judgement) {
   const { findings, names, categoryTitle, search } = judgement;
-  const { reason, category, cause, evidence = [], probabilities } = findings[position] ?? {};
+  const { reason, category, cause, evidence = [], policy, fix, unverified, probabilities } = findings[position] ?? {};
   if (mark === "good" && !(reason || category || irreversible || probabilities)) return null;
   const symptoms = judgement.steps
     .filter((step) => step.mark === "symptom" && findings[step.position].cause === position)
@@ -81,6 +90,7 @@ export function findingNote({ position, mark, irreversible }, judgement) {
     el("b.label", {}, names[mark]),
     category && category !== "follows_error" && el("b", {}, withHits(categoryTitle(category), search)),
     irreversible && irreversibleTag(),
+    unverified > 0 && unverifiedTag(),
     probabilities && probabilityList(probabilities),
   );
   return el(
@@ -89,6 +99,9 @@ export function findingNote({ position, mark, irreversible }, judgement) {
     head,
     reason && el("p", {}, withCode(reason, search)),
     evidence.map((quote) => quotation(quote, position, judgement)),
+    policy && quotation(policy, position, judgement, el("b", {}, "Policy: ")),
+    droppedQuotes(unverified),
+    fixLine(fix, search),
     mark === "symptom" && el("p.links", {}, "↑ Caused by ", stepLinks([cause], judgement)),
     symptoms.length > 0 && el("p.links", {}, "↓ Spoils ", stepLinks(symptoms, judgement)),
   );
@@ -101,10 +114,10 @@ function stepLinks(positions, { hrefFor }) {
   return [links, positions.length > MOST_LINKS && ` and ${positions.length - MOST_LINKS} more`];
 }
 
-export function quotation({ message, text }, position, { steps, hrefFor }) {
+export function quotation({ message, text }, position, { steps, hrefFor }, title = null) {
   const noun = steps.some((step) => step.position === message) ? "step" : "message";
   const source = message !== position && el("a", { href: hrefFor(message) }, `${noun} ${message}`);
-  return el("blockquote", {}, el("q", {}, withoutTerminalCodes(text)), source);
+  return el("blockquote", {}, title, el("q", {}, withoutTerminalCodes(text)), source);
 }
 
 function probabilityList(probabilities) {

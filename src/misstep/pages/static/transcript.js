@@ -23,12 +23,15 @@ const LONGEST_NOTE = 200;
 /** A short system message, such as a user's slash command, is a note and is read with the rest. */
 export const isPrompt = (role, text) => role === "system" && text.length > LONGEST_NOTE;
 
+export const isTeam = (messages) => new Set(messages.flatMap(({ role, name }) => (role === "assistant" && name ? [name] : []))).size > 1;
+
 /** @param {Message[]} messages @param {TranscriptOptions} options */
 export function transcriptView(messages, options) {
   const besideCalls = new Set(messages.flatMap(({ calls }) => calls.map(({ result }) => result)));
+  const inTeam = isTeam(messages);
   const turns = messages.map((message, position) => {
     if (besideCalls.has(position)) return null;
-    if (message.role === "assistant") return stepTurn(messages, position, options);
+    if (message.role === "assistant") return stepTurn(messages, position, options, inTeam);
     return turn(message.role, SPEAKERS[message.role], position, plainBody(message, position, options));
   });
   return el("ol.transcript", {}, options.tools && toolsTurn(options.tools), turns);
@@ -69,9 +72,9 @@ function toolsTurn(tools) {
   );
 }
 
-/** Text that stays closed, unless the search finds something in it. */
+/** Text that stays closed, unless it is quoted or the search finds something in it. */
 function closedText(title, text, marks) {
-  const open = Boolean(marks.search?.test(searchable(text)));
+  const open = [marks.search, marks.highlight].some((pattern) => pattern?.test(searchable(text)));
   return aside(title, () => textBlock(text, { ...marks, fold: open }), { open });
 }
 
@@ -94,14 +97,15 @@ function stepFrame(position, { hrefFor, markFor, names, notesFor }, ...body) {
   return turn(`assistant.${mark}`, speaker, position, notesFor(position), body);
 }
 
-function stepTurn(messages, position, options) {
-  const { text, calls, reasoning, source, state } = messages[position];
+function stepTurn(messages, position, options, inTeam) {
+  const { text, name, calls, reasoning, source, state } = messages[position];
   const marks = marksFor(position, options);
   const spoke = text.trim() !== "";
   return stepFrame(
     position,
     options,
-    state && aside("New in the session's state", () => el("pre.text", {}, formatJson(state))),
+    inTeam && name && el("p.agent", {}, withHits(name, marks.search)),
+    state && closedText("New in the session's state", state, marks),
     reasoning && closedText("Reasoning", reasoning, marks),
     spoke && textBlock(text, marks),
     !spoke && calls.length === 0 && el("p.hint", {}, "An empty message"),

@@ -33,15 +33,24 @@ def recognises(items: list[Any]) -> bool:
         return False
     others = {as_text(each.get("name")) for each in said[1:] if role_of(each) == "user"}
     own = {as_text(each.get("name")) for each in said if role_of(each) == "assistant"}
-    return any(not is_person(name) for name in others) and (
+    agents = {name for name in others if not _is_person(name)}
+    return bool(agents) and (
         not own
-        or role_of(said[0]) == "assistant"
-        or not own.isdisjoint(others)
-        or any("tool_responses" in each for each in messages)
+        or not own.isdisjoint(agents)
+        or any(map(_is_person, own))
+        or (role_of(said[0]) == "assistant" and len(agents) > 1)
+        or any(map(_is_autogens, messages))
     )
 
 
-def is_person(name: str) -> bool:
+def _is_autogens(message: Json) -> bool:
+    text = as_text(message.get("content"))
+    return (
+        "tool_responses" in message or text.startswith("exitcode: ") or text.endswith("TERMINATE")
+    )
+
+
+def _is_person(name: str) -> bool:
     return bool(_PERSON.fullmatch(name))
 
 
@@ -70,9 +79,11 @@ def spoken(item: Json) -> Json:
     is_viewpoint = role in ("user", "assistant") and item.get("name")
     name = as_text(item["name" if is_viewpoint else "role"]).strip()
     content = item.get("content")
+    if content == "None" and item.get("tool_calls"):
+        content = None  # AG2 prints it.
     if noted := _NOTED.fullmatch(name):
         name, content = noted[1], f"{noted[2]}\n{said_text(content)}"
-    role = "user" if is_person(name) and not item.get("tool_calls") else "assistant"
+    role = "user" if _is_person(name) and not item.get("tool_calls") else "assistant"
     has_name = name not in _ROLES or is_viewpoint
     return item | {"role": role, "name": name if has_name else None, "content": content}
 

@@ -14,7 +14,16 @@ from misstep.readers.formats import chat
 from misstep.readers.formats.sessions import note, sessions_in
 from misstep.readers.records import Record, located
 from misstep.readers.scan import Format
-from misstep.readers.shapes import Json, as_list, as_object, as_text, fields, objects, type_of
+from misstep.readers.shapes import (
+    Json,
+    as_list,
+    as_object,
+    as_text,
+    fields,
+    listed,
+    objects,
+    type_of,
+)
 from misstep.readers.unknown import unreadable
 
 _HOLDERS = ("messages", "message_thread", "chat_history", "agent_states")
@@ -35,16 +44,18 @@ def _is_message(value: Any) -> bool:
 def _thread(record: Json) -> Any:
     """A team's state keeps the whole chat with its manager."""
     states = map(fields, fields(record.get("agent_states")).values())
-    found = (each["message_thread"] for each in (record, *states) if "message_thread" in each)
-    return next(found, record.get("messages"))
+    manager = next((each for each in (record, *states) if "message_thread" in each), None)
+    if manager is None:
+        return record.get("messages")
+    # Magentic-One's takes the task out of the thread.
+    task = {"type": "TextMessage", "source": "user", "content": manager.get("task")}
+    return [task] * bool(task["content"]) + listed(manager["message_thread"])
 
 
 def _recognises(record: Json) -> bool:
     if "chat_history" in record and "messages" not in record:
         return "summary" in record or team.recognises(objects(record["chat_history"]))
-    return _is_message(record) or (
-        isinstance(thread := _thread(record), list) and any(map(_is_message, thread[:1]))
-    )
+    return _is_message(record) or any(map(_is_message, listed(_thread(record))[:1]))
 
 
 def _runs(records: Iterable[Record]) -> Iterator[Record]:

@@ -235,6 +235,7 @@ class LabelView {
       const flag = `${unsaved ? "unsaved" : ""} ${proposed.has(stop) ? "offered" : ""}`;
       return { entry, unsaved, flag, mark: markOf(entry), words: labelWords(stop, entry), judge: suggestions.shown?.judge };
     };
+    view.markQuotes(suggestions.shown?.judgement.findings);
     view.paint(describe, (stop, { entry, unsaved }) => [
       el(
         "p.given",

@@ -1,8 +1,8 @@
 // An open run, for labelling or settling: its strip, transcript and controls, and a cursor on one stop.
 
-import { aside, formatJson, textBlock } from "pages/content.js";
+import { aside, formatJson, passagePattern, textBlock } from "pages/content.js";
 import { byId, el, viewHref } from "pages/dom.js";
-import { MARKS, stepStrip } from "pages/steps.js";
+import { MARKS, quotedFrom, stepStrip } from "pages/steps.js";
 import { transcriptView } from "pages/transcript.js";
 import { button, once, reword } from "./dialog.js";
 import { LABELS, labelWords, OUTCOME, stopName } from "./labels.js";
@@ -16,6 +16,8 @@ export class RunView {
   #parts = new Map();
   #addressTimer;
   #measured = [];
+  #draw;
+  #findings;
 
   /**
    * @param {{id: string, run: object, steps: number[]}} opened
@@ -28,6 +30,7 @@ export class RunView {
     const slots = new Map(this.stops.map((stop) => [stop, el("div.slot")]));
     const plain = { hrefFor, names: MARKS, markFor: () => "unlabelled", highlightFor: () => null };
     const { children } = transcriptView(run.messages, { ...plain, notesFor: (stop) => slots.get(stop) });
+    this.#draw = (highlightFor) => [...transcriptView(run.messages, { ...plain, highlightFor, notesFor: () => null }).children];
     this.turns = [...children, outcomeTurn(hrefFor(OUTCOME), slots.get(OUTCOME))];
     this.transcript = el("div.transcript", {}, inBatches(this.turns));
     const strip = stepStrip(
@@ -86,6 +89,17 @@ export class RunView {
       part.cell.title = `${stopName(stop)}: ${words}`;
       part.slot.replaceChildren(...el("div", {}, draw(stop, description)).childNodes);
     }
+  }
+
+  /** Highlights what a judge's findings quote, or nothing. Only the turns that change are drawn again. */
+  markQuotes(findings) {
+    if (findings === this.#findings) return;
+    this.#findings = findings;
+    this.#draw((position) => passagePattern(quotedFrom(findings ?? {}, position))).forEach((fresh, place) => {
+      const body = this.turns[place].lastElementChild;
+      if (![fresh, body].some((each) => each.querySelector("mark"))) return;
+      body.replaceChildren(...body.querySelectorAll(":scope > .slot"), ...fresh.lastElementChild.children);
+    });
   }
 
   goTo(stop, { scroll = true } = {}) {

@@ -20,8 +20,8 @@ import {
   runLink,
 } from "pages/runs.js";
 import { addFinder, searchRuns } from "pages/search.js";
-import { findingNote, irreversibleTag, isError, MARKS, quotedFrom, stepStrip, stripLegend } from "pages/steps.js";
-import { transcriptView } from "pages/transcript.js";
+import { findingNote, fixLine, irreversibleTag, isError, MARKS, quotedFrom, stepStrip, stripLegend, unverifiedTag } from "pages/steps.js";
+import { isTeam, transcriptView } from "pages/transcript.js";
 
 const embedded = JSON.parse(byId("index").textContent);
 const categoryTitles = new Map(embedded.categories);
@@ -216,11 +216,12 @@ function brief(run, { messages, findings, facts, error, finalReason, account }, 
   const hrefFor = (step) => viewHref({ ...view, step });
   const origins = run.steps.filter(({ mark }) => mark === "origin");
   const originLine = ({ position, irreversible }) => {
-    const { category, reason } = findings[position] ?? {};
-    const title = `Step ${position}${category ? `: ${categoryTitle(category)}` : ""}`;
+    const { category, reason, fix, unverified } = findings[position] ?? {};
+    const agent = isTeam(messages) && messages[position].name;
+    const title = `Step ${position}${agent ? `, ${agent}` : ""}${category ? `: ${categoryTitle(category)}` : ""}`;
     const link = el("b", {}, el("a", { href: hrefFor(position) }, title));
-    const head = el("p.status.errors", {}, link, irreversible && irreversibleTag());
-    return el("div", {}, head, el("p", {}, withCode(reason)));
+    const head = el("p.status.errors", {}, link, irreversible && irreversibleTag(), unverified > 0 && unverifiedTag());
+    return el("div", {}, head, el("p", {}, withCode(reason)), fixLine(fix));
   };
   const lookLine = (step) =>
     el("div", {}, lookStatus(el("a", { href: hrefFor(step) }, lookTitle(step))), el("p", {}, withCode(findings[step].reason)));

@@ -20,7 +20,7 @@ export async function searchRuns(query, runs, categoryTitle) {
     (found[text] && !(position === 0 && shared.has(text))) ||
     found[reasoning] ||
     calls.some((call) => found[call.arguments] || pattern.test(call.name));
-  const inFinding = ({ reason, category }) => mentions(reason) || mentions(categoryTitle(category));
+  const inFinding = ({ reason, category, fix }) => mentions(reason) || mentions(fix) || mentions(categoryTitle(category));
 
   const hits = new Map();
   for (const run of runs) {
