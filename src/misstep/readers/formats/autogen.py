@@ -65,7 +65,7 @@ def _runs(records: Iterable[Record]) -> Iterator[Record]:
 
 
 def _is_loose(record: Record) -> bool:
-    return record.value.keys().isdisjoint(_HOLDERS)
+    return not any(key in record.value for key in _HOLDERS)
 
 
 def _opens_another(record: Record, earlier: list[Record]) -> bool:
