@@ -65,7 +65,8 @@ def as_chat(items: list[Json]) -> Iterator[Json]:
             yield item
         else:
             message = spoken(item)
-            if not has_task and role in _ROLES and not item.get("tool_calls"):
+            is_viewpoint = role in _ROLES or item.get("name")
+            if not has_task and is_viewpoint and not item.get("tool_calls"):
                 message["role"] = "user"
             has_task = True
             yield message
@@ -74,17 +75,17 @@ def as_chat(items: list[Json]) -> Iterator[Json]:
 def spoken(item: Json) -> Json:
     """The message as its speaker's. A note beside the name, such as "(thought)", opens the text."""
     role = role_of(item)
-    if not role:
+    if role in ("", "system", "developer", "tool", "function"):
         return item
-    is_viewpoint = role in ("user", "assistant") and item.get("name")
-    name = as_text(item["name" if is_viewpoint else "role"]).strip()
+    is_named = item.get("name") and not _NOTED.fullmatch(role)
+    name = as_text(item["name" if is_named else "role"]).strip()
     content = item.get("content")
     if content == "None" and item.get("tool_calls"):
         content = None  # AG2 prints it.
     if noted := _NOTED.fullmatch(name):
         name, content = noted[1], f"{noted[2]}\n{said_text(content)}"
     role = "user" if _is_person(name) and not item.get("tool_calls") else "assistant"
-    has_name = name not in _ROLES or is_viewpoint
+    has_name = name not in _ROLES or is_named
     return item | {"role": role, "name": name if has_name else None, "content": content}
 
 
