@@ -19,6 +19,8 @@ _ONLY_IN_A_TABLE = {"out", "to", "model", "data", "task", "limit", "verdicts"}
 _NOT_INHERITED = {"probe build": {"judge"}, "train": {"context-window", "batch-size"}}
 # At the top of a file, `by` says who made the labels.
 _NOT_INHERITED |= {command: {"by"} for command in ("grade", "report", "diagnose")}
+# A judge that is named for grading must not start to cost money in a command that was free.
+_NOT_INHERITED["diagnose"].add("judge")
 # A command refuses each pair together, so typing one drops the file's value for the other.
 _EXCLUSIVE = (
     {"mask", "no-mask"},

@@ -73,9 +73,7 @@ def show_scorecard(
 def compare(
     first: Annotated[
         str,
-        Argument(
-            metavar="A", help="The run folder, verdicts, logs or probe folder to compare with."
-        ),
+        Argument(metavar="A", help="The run folder, verdicts, logs, diagnosis or probe folder."),
     ],
     second: Annotated[str, Argument(metavar="B", help="The new ones.")],
     *,
@@ -93,7 +91,8 @@ def compare(
 ) -> None:
     """Compare two versions of an agent, two probed models or, with --labels, two judges."""
     from misstep.cli.reading import open_recorded
-    from misstep.evaluation import comparison
+    from misstep.diagnosis.folder import is_diagnosis
+    from misstep.evaluation import comparison, pattern_changes
     from misstep.evaluation.inputs import ScoreOptions
     from misstep.pages.tables import print_tables, to_markdown
     from misstep.probes import comparison as probes
@@ -101,8 +100,13 @@ def compare(
     options = ScoreOptions(
         only_predicted=only_predicted, threshold=threshold, tune_on=tune_on, seed=seed
     )
-    result: comparison.Comparison | probes.ProbeComparison
-    if probes.is_probe_run(first) or probes.is_probe_run(second):
+    result: comparison.Comparison | probes.ProbeComparison | pattern_changes.DiagnosisComparison
+    if is_diagnosis(Path(first)) or is_diagnosis(Path(second)):
+        if labels or random_only or options != ScoreOptions(seed=seed):
+            raise MisstepError("diagnoses are compared by their patterns, with no scoring flags")
+        result, skipped = pattern_changes.compare_diagnoses(first, second), 0
+        tables = pattern_changes.diagnosis_tables(result)
+    elif probes.is_probe_run(first) or probes.is_probe_run(second):
         if labels or random_only or options != ScoreOptions(seed=seed):
             raise MisstepError("probe folders hold their own answers, and take no scoring flags")
         result, skipped = probes.compare_probes(first, second, seed), 0

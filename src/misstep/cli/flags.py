@@ -307,16 +307,16 @@ JUDGE_OPTIONS = FlagGroup(_JUDGE_FLAGS, _judge_options)
 CHAT_OPTIONS = FlagGroup({name: _JUDGE_FLAGS[name] for name in _CHAT_FLAGS.split()}, _judge_options)
 BASE_MODEL_OPTIONS = FlagGroup(_BASE_MODEL_FLAGS, _model_options)
 MASKING = FlagGroup(_MASK_FLAGS, masking_from)
-TOOLS_AND_MASKING = FlagGroup(
-    {name: flag for name, flag in _JUDGE_FLAGS.items() if name.endswith("_tools")} | _MASK_FLAGS,
-    _judge_options,
+_DIAGNOSIS_FLAGS = f"{_CHAT_FLAGS} context_window read_tools write_tools irreversible_tools"
+DIAGNOSIS_OPTIONS = FlagGroup(
+    {name: _JUDGE_FLAGS[name] for name in _DIAGNOSIS_FLAGS.split()}, _judge_options
 )
 SCORE_OUTPUTS = FlagGroup(_SCORE_OUTPUT_FLAGS, ScoreOutputs)
 SINCE_AND_OUTCOMES = FlagGroup(_SINCE_FLAG | _OUTCOME_FLAGS, _selection)
 SELECTION = FlagGroup(_SINCE_FLAG | _OUTCOME_FLAGS | _TOOLS_FLAG | _CHOICE_FLAGS, _selection)
 RULES = FlagGroup(_RULES_FLAGS, rulebook_from)
 REQUEST_FILES = FlagGroup(_REQUEST_FILE_FLAGS, dict)
-BATCH = FlagGroup(_BATCH_FLAG, dict)
+BATCH = FlagGroup(_BATCH_FLAG | _REQUEST_FILE_FLAGS, dict)
 RAY = FlagGroup(_RAY_FLAGS, dict)
 EXECUTOR = FlagGroup(_BATCH_FLAG | _REQUEST_FILE_FLAGS | _RAY_FLAGS, dict)
 

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 from typer import Argument, Option
@@ -159,13 +159,17 @@ def exit_unless_judged(outcome: "Outcome", job: "Job", skipped: int, as_json: bo
             print(f"{runs}. The judge {name} calls no model service, so it costs nothing.")
         raise typer.Exit(Exit.INCOMPLETE if skipped else Exit.DONE)
     if waiting := outcome.waiting:
-        how = "Run the same command later" if job.batch else "Give --read-replies FILE"
-        if as_json:
-            print_json({"waiting": waiting})
-        else:
-            print(f"Waiting: {waiting:,} of {outcome.summary.runs:,} runs. {how} to go on.")
-        has_only_written = job.write_requests and not job.read_replies
-        raise typer.Exit(Exit.DONE if has_only_written else Exit.INCOMPLETE)
+        exit_waiting(f"{waiting:,} of {outcome.summary.runs:,} runs", waiting, job, as_json)
+
+
+def exit_waiting(what: str, count: int, job: "Job", as_json: bool) -> NoReturn:
+    how = "Run the same command later" if job.batch else "Give --read-replies FILE"
+    if as_json:
+        print_json({"waiting": count})
+    else:
+        print(f"Waiting: {what}. {how} to go on.")
+    has_only_written = job.write_requests and not job.read_replies
+    raise typer.Exit(Exit.DONE if has_only_written else Exit.INCOMPLETE)
 
 
 def _print(folder: Path, summary: "Summary", judge: str, written: dict[str, Path]) -> None:

@@ -79,7 +79,7 @@ def draft(
     """
     from dataclasses import replace
 
-    from misstep.cli.grade import Terminal
+    from misstep.cli.grade import Terminal, exit_waiting
     from misstep.cli.progress import usage_text
     from misstep.cli.reading import announced, open_inputs, tell_note
     from misstep.core.concurrency import run_blocking
@@ -97,17 +97,18 @@ def draft(
     selection = replace(selection, sample=selection.sample or _RUNS_TRIED)
     runs = list(selection.apply(announced(reading), tell_note, reading))
     drafter = Drafter(runs, policy, Masker(options.mask))
-    job = Job(judge=judge, options=options, max_cost=max_cost, **({} if dry_run else files))
+    job = Job(
+        judge=judge, options=options, max_cost=max_cost, meter=meter, **({} if dry_run else files)
+    )
     if dry_run:
-        run_blocking(run_errand(drafter.estimate, job, meter, Terminal()))
+        run_blocking(run_errand(drafter.estimate, job, Terminal()))
         print(f"Estimate for the first draft: {usage_text(meter)}.")
         print(f"Each of up to {MOST_REPAIRS} repairs costs a little more than that.")
         return
     try:
-        done = run_blocking(run_errand(drafter.draft, job, meter, Terminal()))
+        done = run_blocking(run_errand(drafter.draft, job, Terminal()))
     except DeferredError:
-        print("Waiting for a reply. Give --read-replies FILE to go on.")
-        raise typer.Exit(Exit.INCOMPLETE if job.read_replies else Exit.DONE) from None
+        exit_waiting("the draft", 1, job, as_json=False)
     save_draft(done.text, out)
     tell(f"Used {usage_text(meter)}.")
     for problem in done.problems:

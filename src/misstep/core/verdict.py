@@ -12,6 +12,8 @@ from misstep.core.trajectory import Trajectory
 
 VERDICT_FORMAT = 1
 
+Blame = Literal["agent", "user", "environment"]
+
 NO_ERROR = "none"
 """Among the places where a first error could be, the one for a clean run."""
 
@@ -86,7 +88,7 @@ class Cause(Struct, kw_only=True, omit_defaults=True):
 
     step: int | None
     """The decisive message, of any role. None if the log does not show the cause."""
-    blame: Literal["agent", "user", "environment"] | None = None
+    blame: Blame | None = None
     reason: str = ""
     evidence: list[Quote] = []
     unverified: int = 0

@@ -11,11 +11,11 @@ from msgspec.structs import replace
 
 from misstep.core import jsonio
 from misstep.core.trajectory import Trajectory
-from misstep.core.verdict import Quote, Verdict
+from misstep.core.verdict import Blame, Quote, Verdict
 from misstep.core.words import quote, tokens
 from misstep.diagnosis.actions import Action, Conduct, Departure, LineUp, is_same, line_up
 from misstep.diagnosis.actions import expected_statements as statements_of
-from misstep.diagnosis.records import Basis, Blame, Diagnosis, Difference
+from misstep.diagnosis.records import Basis, Diagnosis, Difference
 from misstep.judges.builtin.effects import Effect, tool_words
 from misstep.judges.builtin.judge import BuiltinJudge
 from misstep.judges.rules.past import Past
@@ -204,6 +204,8 @@ def from_origin(origin: Origin, verdict: Verdict) -> Diagnosis:
         tool=origin.kind.tool,
         reason=origin.reason,
         evidence=finding.evidence if finding else [],
+        unverified=finding.unverified if finding else 0,
+        fix=finding.fix if finding else None,
     )
 
 

@@ -6,10 +6,12 @@ from pathlib import Path
 from misstep.core import jsonio
 from misstep.core.errors import MisstepError
 from misstep.core.files import RUN_STORE, replacing
+from misstep.core.text import read_named
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Verdict
 from misstep.diagnosis.job import Diagnosed, Graded
 from misstep.diagnosis.page import write_page
+from misstep.diagnosis.records import PATTERNS_FORMAT, StoredPatterns
 from misstep.diagnosis.summaries import as_markdown
 from misstep.grading.settings import check_masking, is_run_folder
 from misstep.labelling.sources import graded_runs
@@ -20,6 +22,7 @@ from misstep.readers.selection import SINCE_NEEDS_FILES, Selection
 
 DIAGNOSES = "diagnoses.jsonl"
 MARKDOWN = "patterns.md"
+PATTERNS = "patterns.json"
 
 
 def read_cases(
@@ -63,6 +66,30 @@ def page_in(out: Path) -> Path:
     return out / ("diagnosis.html" if (out / RUN_STORE).exists() else "report.html")
 
 
+def read_patterns(given: Path) -> StoredPatterns:
+    """From a diagnosis's folder, or from the file itself."""
+    path = given / PATTERNS if given.is_dir() else given
+    try:
+        text = read_named(path, "patterns file").encode()
+        return jsonio.decode_stored(text, StoredPatterns, path, PATTERNS_FORMAT)
+    except ValueError as error:
+        raise MisstepError(f"{path} is not what `misstep diagnose` writes: {error}") from None
+
+
+def is_diagnosis(given: Path) -> bool:
+    return given.name == PATTERNS or ((given / PATTERNS).is_file() and not is_run_folder(given))
+
+
+def save_patterns(found: Diagnosed, out: Path) -> None:
+    summary = found.summary
+    passed = summary.pass_rates.passed if summary.has_outcomes else summary.runs - summary.failed
+    stored = StoredPatterns(
+        passed=passed, failed=summary.failed, patterns=summary.patterns, naming=found.naming
+    )
+    with replacing(out / PATTERNS) as file:
+        file.write(jsonio.pretty(stored))
+
+
 def write_folder(
     found: Diagnosed, out: Path, *, report: bool, markdown: Path | None
 ) -> dict[str, Path]:
@@ -70,6 +97,7 @@ def write_folder(
     written = {"Diagnoses": out / DIAGNOSES, "Markdown": markdown or out / MARKDOWN}
     with replacing(out / DIAGNOSES) as file:
         file.writelines(jsonio.dumps(each) + b"\n" for _, each in found.diagnoses())
+    save_patterns(found, out)
     for path in dict.fromkeys([out / MARKDOWN, written["Markdown"]]):
         with replacing(path) as file:
             file.write(as_markdown(found))

@@ -1,10 +1,11 @@
 """Diagnosing a set of runs. They wait in a temporary database, so tasks may come in any order."""
 
 import sqlite3
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
@@ -13,7 +14,7 @@ from msgspec.structs import replace
 
 from misstep.core import jsonio
 from misstep.core.errors import RecordError
-from misstep.core.trajectory import Trajectory, run_name
+from misstep.core.trajectory import Trajectory, run_name, speakers
 from misstep.core.verdict import Verdict
 from misstep.diagnosis.actions import Action, Conduct, conduct_of, expected_actions, line_up
 from misstep.diagnosis.bases import (
@@ -25,8 +26,15 @@ from misstep.diagnosis.bases import (
     from_origin,
     refusals,
 )
-from misstep.diagnosis.patterns import Candidate, Patterns
-from misstep.diagnosis.records import Diagnosis, DiagnosisSummary, Example, ExpectedAction, Pattern
+from misstep.diagnosis.patterns import Candidate, Patterns, from_named, pattern_of
+from misstep.diagnosis.records import (
+    Diagnosis,
+    DiagnosisSummary,
+    Example,
+    ExpectedAction,
+    Naming,
+    Pattern,
+)
 from misstep.judges.base import JudgeOptions
 from misstep.judges.builtin.judge import BuiltinJudge
 from misstep.masking import Masker
@@ -48,7 +56,7 @@ CREATE TABLE runs (position INTEGER PRIMARY KEY, outcome INTEGER, run BLOB, verd
 CREATE TABLE solutions (
     task BLOB, actions TEXT, conduct BLOB, runs INTEGER, id BLOB, position INTEGER, variant TEXT,
     PRIMARY KEY (task, actions));
-CREATE TABLE diagnoses (position INTEGER PRIMARY KEY, body BLOB);
+CREATE TABLE diagnoses (position INTEGER PRIMARY KEY, body BLOB, example BLOB);
 """
 
 
@@ -76,18 +84,75 @@ class Diagnosed:
         self._db, self._options = database, options
         self._builtin = BuiltinJudge(options.judge)
         self._patterns, self._rates = Patterns(), PassRates(options.by)
-        self._runs, self._has_outcomes = 0, False
+        self._runs, self.has_outcomes = 0, False
+        self.naming: Naming | None = None
+        self._assigned: Callable[[Diagnosis], str | None] = lambda diagnosis: None
         self._bad_expectations = 0
         self._rule_counts = RuleCounts()
         self._take_in(cases)
-        self.summary = self._diagnose_all()
+        self._diagnose_all()
         for text in rule_notes(self._rule_counts.values()):
             options.warn(text)
 
+    def failures(self) -> Iterator[tuple[int, Trajectory, Diagnosis]]:
+        """With what is found so far. This, `revise` and `name` come before the summary."""
+        for position, diagnosis, _ in self._rows():
+            yield position, self._stored(position)[0], diagnosis
+
+    def revise(self, position: int, change: Callable[[Diagnosis], Diagnosis]) -> None:
+        diagnosis = _with_agent(change(self._diagnosis(position)), self._stored(position)[0])
+        self._set(position, diagnosis)
+
+    def explained_by_model(self) -> Iterator[Diagnosis]:
+        return (each for _, each, _ in self._rows() if each.judge and each.basis)
+
+    def name(self, naming: Naming, assigned: Callable[[Diagnosis], str | None]) -> None:
+        self.naming, self._assigned = naming, assigned
+
+    @cached_property
+    def summary(self) -> DiagnosisSummary:
+        """Asking for it puts each diagnosis in its pattern."""
+        named = {each.id: each for each in (self.naming and self.naming.named) or ()}
+        counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        for position, diagnosis, example in self._rows():
+            counts["dataset"][example.dataset] += 1
+            for name in ("status", "basis", "blame", "agent"):
+                counts[name][getattr(diagnosis, name)] += 1
+            if diagnosis.status == "explained":
+                if diagnosis.judge:
+                    pattern = from_named(
+                        named.get(self._assigned(diagnosis) or ""), diagnosis.blame
+                    )
+                else:
+                    pattern = pattern_of(diagnosis)
+                self._patterns.add(pattern, diagnosis, example)
+                self._set(
+                    position,
+                    replace(diagnosis, pattern=pattern.id, fix=diagnosis.fix or pattern.fix),
+                )
+
+        def ranked(name: str) -> dict[str, int]:
+            return {value: n for value, n in counts[name].most_common() if value}
+
+        return DiagnosisSummary(
+            runs=self._runs,
+            has_outcomes=self.has_outcomes,
+            failed=counts["status"].total(),
+            explained=counts["status"]["explained"],
+            unexplained=counts["status"]["unexplained"],
+            unscored=counts["status"]["unscored"],
+            failed_by_dataset=ranked("dataset"),
+            by_basis=ranked("basis"),
+            by_blame=ranked("blame"),
+            by_agent=ranked("agent"),
+            pass_rates=self._rates.result(),
+            patterns=self._patterns.ranked(),
+        )
+
     def diagnoses(self) -> Iterator[tuple[int, Diagnosis]]:
         """One for each failed run, in input order, after the run's position in the input."""
-        for position, body in self._db.execute("SELECT * FROM diagnoses ORDER BY position"):
-            yield position, jsonio.decode(body, Diagnosis)
+        rows = self._rows() if self.summary.failed else ()
+        return ((position, diagnosis) for position, diagnosis, _ in rows)
 
     def examples(self) -> Iterator[Example]:
         """Each pattern's clearest, by the patterns' rank, and then the other failed runs."""
@@ -118,12 +183,12 @@ class Diagnosed:
         for position, (run, verdict) in enumerate(cases):
             self._runs += 1
             has_outcome = run.final_label in (1, -1)
-            self._has_outcomes |= has_outcome
+            self.has_outcomes |= has_outcome
             # Masked first, so that no reason can quote a piece of a secret.
             run, shown = masker.pair(run, verdict or Verdict())
             self._rates.add(run)
             is_new_solution = run.final_label == 1 and self._add_solution(run, position)
-            if is_new_solution or run.final_label == -1 or not self._has_outcomes:
+            if is_new_solution or run.final_label == -1 or not self.has_outcomes:
                 row = (
                     position,
                     run.final_label,
@@ -145,40 +210,20 @@ class Diagnosed:
         )
         return bool(runs == 1)
 
-    def _diagnose_all(self) -> DiagnosisSummary:
+    def _diagnose_all(self) -> None:
         rows = self._db.execute(f"SELECT task, {_SOLUTION} FROM solutions ORDER BY task")
         tasks = ([_solution(row[1:]) for row in own] for _, own in groupby(rows, itemgetter(0)))
         self._variation = Variation(
             own[:_MOST_SOLUTIONS] for own in tasks if not any(s.conduct.in_workspace for s in own)
         )
-        datasets, bases = Counter[str](), Counter[str | None]()
-        wanted = -1 if self._has_outcomes else None
+        wanted = -1 if self.has_outcomes else None
         query = "SELECT position, run, verdict FROM runs WHERE ?1 IS NULL OR outcome = ?1"
         for position, *stored in self._db.execute(query, (wanted,)):
-            run, verdict = _decoded(*stored)
-            if diagnosis := self._diagnose(position, run, verdict):
-                datasets[run.dataset or ""] += 1
-                bases[diagnosis.basis] += 1
-                row = (position, jsonio.dumps(diagnosis))
-                self._db.execute("INSERT INTO diagnoses VALUES (?, ?)", row)
-        unexplained = bases.pop(None, 0)
-        return DiagnosisSummary(
-            runs=self._runs,
-            has_outcomes=self._has_outcomes,
-            failed=datasets.total(),
-            explained=bases.total(),
-            unexplained=unexplained,
-            failed_by_dataset={name: n for name, n in datasets.most_common() if name},
-            by_basis={str(name): n for name, n in bases.most_common()},
-            pass_rates=self._rates.result(),
-            patterns=self._patterns.ranked(),
-        )
+            self._diagnose(position, *_decoded(*stored))
 
-    def _diagnose(
-        self, position: int, run: Trajectory, verdict: Verdict | None
-    ) -> Diagnosis | None:
+    def _diagnose(self, position: int, run: Trajectory, verdict: Verdict | None) -> None:
         faults, passing = 0, None
-        if self._has_outcomes:
+        if self.has_outcomes:
             case = self._case(run, verdict)
             case.ruled = self._ruled(run, Verdict(rules=verdict.rules if verdict else None))
             diagnosis = diagnose_case(case)
@@ -192,18 +237,27 @@ class Diagnosed:
                 verdict = self._builtin.verdict(run)
             verdict = self._ruled(run, verdict) or verdict
             if not (origins := find_origins(verdict, run)):
-                return None
+                return
             diagnosis, faults = from_origin(origins[0], verdict), len(origins)
         diagnosis = replace(
             diagnosis, record_id=run.record_id, task_id=run.task_id, passing_run=passing
         )
-        if diagnosis.status == "explained":
-            example = Candidate(
-                faults, not passing, len(run.messages), position, run.record_id, run_name(run)
-            )
-            pattern = self._patterns.add(diagnosis, run, example)
-            diagnosis.pattern, diagnosis.fix = pattern.id, pattern.fix
-        return diagnosis
+        facts = (run.task_id, str(run.meta.get("model") or ""), run.dataset or "")
+        example = Candidate(
+            faults, not passing, len(run.messages), position, run.record_id, run_name(run), *facts
+        )
+        row = (position, jsonio.dumps(_with_agent(diagnosis, run)), jsonio.dumps(example))
+        self._db.execute("INSERT INTO diagnoses VALUES (?, ?, ?)", row)
+
+    def _rows(self) -> Iterator[tuple[int, Diagnosis, Candidate]]:
+        for position, body, example in self._db.execute(
+            "SELECT * FROM diagnoses ORDER BY position"
+        ):
+            yield position, jsonio.decode(body, Diagnosis), jsonio.decode(example, Candidate)
+
+    def _set(self, position: int, diagnosis: Diagnosis) -> None:
+        row = (jsonio.dumps(diagnosis), position)
+        self._db.execute("UPDATE diagnoses SET body = ? WHERE position = ?", row)
 
     def _ruled(self, run: Trajectory, verdict: Verdict) -> Verdict | None:
         if not (rulebook := self._options.rulebook):
@@ -248,6 +302,12 @@ class Diagnosed:
 
     def _one(self, statement: str, *values: object) -> Any:
         return self._db.execute(statement, values).fetchall()[0]
+
+
+def _with_agent(diagnosis: Diagnosis, run: Trajectory) -> Diagnosis:
+    if diagnosis.blame == "agent" and diagnosis.step is not None and speakers(run):
+        return replace(diagnosis, agent=run.messages[diagnosis.step].name)
+    return diagnosis
 
 
 def _solution(row: Sequence[Any]) -> Solution:

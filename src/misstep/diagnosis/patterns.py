@@ -4,8 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from misstep.core.categories import category_title
-from misstep.core.trajectory import Trajectory
-from misstep.diagnosis.records import Diagnosis, Pattern
+from misstep.diagnosis.records import Diagnosis, NamedPattern, Pattern
 
 _EXAMPLES = 3
 
@@ -50,8 +49,32 @@ _WORDING = {
     "provider_error": ("The model's provider failed", "Retry such errors, and run these again."),
     "harness_error": ("The harness failed", "Mend the harness or its tests, and run these again."),
 }
+_OWN_FIXES = "Read each run's own diagnosis, which says what should have been done."
 _RULE_FIX = "Stress the rule in the prompt, or enforce it with `misstep.Guard(rules=FILE)`."
 _ANY_FIX = "Read the examples at the marked step, and tell the agent what to do there."
+
+
+def from_named(named: NamedPattern | None, blame: str | None) -> Pattern:
+    """What fits none of a model's patterns is grouped by who is to blame."""
+    if named is None:
+        title = f"Other faults of the {blame}"
+        return Pattern(
+            id=f"other:{blame}", title=title, fix=_OWN_FIXES, kind="other", tool=None, argument=None
+        )
+    where = (
+        "as a rule"
+        if named.change == "rule"
+        else f"for {'a' if named.change == 'tool' else 'the'} {named.change}"
+    )
+    return Pattern(
+        id=named.id,
+        title=named.title,
+        description=named.description,
+        fix=f"The model's suggestion, {where}: {named.suggestion}",
+        kind="named",
+        tool=None,
+        argument=None,
+    )
 
 
 def pattern_of(diagnosis: Diagnosis) -> Pattern:
@@ -76,6 +99,9 @@ class Candidate(NamedTuple):
     position: int
     record_id: str
     name: str
+    task: str
+    model: str
+    dataset: str
 
 
 class Patterns:
@@ -84,28 +110,27 @@ class Patterns:
         self._counts: dict[str, dict[str, Counter[str]]] = {}
         self._clearest: dict[str, dict[str, Candidate]] = {}
 
-    def add(self, diagnosis: Diagnosis, run: Trajectory, example: Candidate) -> Pattern:
-        new = pattern_of(diagnosis)
-        pattern = self._patterns.setdefault(new.id, new)
-        pattern.count += 1
+    def add(self, new: Pattern, diagnosis: Diagnosis, example: Candidate) -> None:
+        self._patterns.setdefault(new.id, new).count += 1
         counts = self._counts.setdefault(new.id, {})
-        facts = {"tasks": run.task_id, "models": run.meta.get("model"), "datasets": run.dataset}
+        facts = {"tasks": example.task, "models": example.model, "datasets": example.dataset}
         for name, value in (facts | {"bases": diagnosis.basis}).items():
             if value:
                 counts.setdefault(name, Counter())[str(value)] += 1
         # One example for each task, since three trials of a task teach less than three tasks.
         clearest = self._clearest.setdefault(new.id, {})
-        clearest[run.task_id] = min(example, clearest.get(run.task_id, example))
+        clearest[example.task] = min(example, clearest.get(example.task, example))
         if len(clearest) > _EXAMPLES:
             del clearest[max(clearest, key=clearest.__getitem__)]
-        return pattern
 
     def ranked(self) -> list[Pattern]:
         for id, pattern in self._patterns.items():
             for name, counts in self._counts[id].items():
                 setattr(pattern, name, dict(sorted(counts.items(), key=lambda n: (-n[1], n[0]))))
             pattern.examples = [each.record_id for each in self.examples(pattern)]
-        return sorted(self._patterns.values(), key=lambda each: (-each.count, each.id))
+        return sorted(
+            self._patterns.values(), key=lambda one: (one.kind == "other", -one.count, one.id)
+        )
 
     def examples(self, pattern: Pattern) -> list[Candidate]:
         return sorted(self._clearest[pattern.id].values())

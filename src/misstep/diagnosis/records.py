@@ -5,13 +5,13 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from misstep.core.trajectory import Trajectory
-from misstep.core.verdict import Quote
+from misstep.core.verdict import Blame, Quote
 from misstep.metrics.pass_rates import PassRateSummary
 
 DIAGNOSIS_FORMAT = 1
+PATTERNS_FORMAT = 1
 
 Basis = Literal["expected", "contrast", "rule", "check", "model"]
-Blame = Literal["agent", "user", "environment"]
 
 
 class Difference(Struct):
@@ -32,12 +32,18 @@ class Diagnosis(Struct, kw_only=True):
     step: int | None = None
     """The decisive message's index."""
     blame: Blame | None = None
+    agent: str | None = None
+    """In a team, the speaker who is to blame."""
     basis: Basis | None = None
+    judge: str | None = None
+    """The model that `--judge` asked about this run, if its answer is the one shown."""
     kind: str | None = None
     pattern: str | None = None
     """The id of its pattern."""
     reason: str = ""
     evidence: list[Quote] = []
+    unverified: int = 0
+    """How many of a model's quotes were dropped, as the run does not hold them."""
     fix: str | None = None
     tool: str | None = None
     argument: str | None = None
@@ -61,6 +67,8 @@ class Pattern(Struct, kw_only=True):
     kind: str
     tool: str | None
     argument: str | None
+    description: str | None = None
+    """Of a pattern that a model named, whose `fix` is then only its suggestion."""
     count: int = 0
     tasks: dict[str, int] = {}
     """Each of these four counts the pattern's runs, the commonest first."""
@@ -81,11 +89,43 @@ class DiagnosisSummary(Struct, kw_only=True):
     failed: int
     explained: int
     unexplained: int
+    unscored: int = 0
+    """Failures on which the model gave no answer."""
+    by_blame: dict[str, int] = {}
+    by_agent: dict[str, int] = {}
     failed_by_dataset: dict[str, int]
     by_basis: dict[str, int]
     pass_rates: PassRateSummary
     patterns: list[Pattern]
     """The one that accounts for most failures first."""
+
+
+class NamedPattern(Struct):
+    id: str
+    title: str
+    description: str
+    change: Literal["prompt", "tool", "rule"]
+    suggestion: str
+
+
+class Naming(Struct):
+    """A model's list of patterns, and where it put each failure."""
+
+    source: str
+    """A digest of the model, and of the diagnoses or the earlier list that it came from."""
+    named: list[NamedPattern] | None = None
+    assigned: dict[str, str | None] = {}
+    """By a digest of the diagnosis."""
+
+
+class StoredPatterns(Struct, kw_only=True):
+    """`patterns.json`, which `compare` and a later job's `--patterns` read."""
+
+    format: int = PATTERNS_FORMAT
+    passed: int
+    failed: int
+    patterns: list[Pattern]
+    naming: Naming | None = None
 
 
 class ExpectedAction(Struct):

@@ -16,15 +16,16 @@ _IN_THE_TERMINAL = 5
 _IN_MARKDOWN = 10
 _NAMED = 5
 _LONGEST_REASON = 400
+_LONGEST_FIX = 1200
 _BASES = {
     "expected": "by the task's expected actions",
     "contrast": "by contrast with passing runs",
     "check": "by a built-in check",
-    "model": "by a judge's verdict",
+    "model": "by a model",
     "rule": "by a rule",
 }
 WHY_UNEXPLAINED = (
-    "Without a model, a failure is explained only by its task's expected actions, by passing runs "
+    "Without --judge, a failure is explained only by its task's expected actions, by passing runs "
     "of that task, or by what its log proves. Two solutions of a coding task always differ."
 )
 
@@ -33,9 +34,16 @@ def print_diagnosis(found: Diagnosed, console: Console) -> None:
     summary = found.summary
     for line in _lead(summary):
         console.print(Text(line, "bold"))
+    if agents := list(summary.by_agent.items())[:_NAMED]:
+        console.print(
+            Text(f"By agent: {', '.join(f'{one_line(name, 40)} {n:,}' for name, n in agents)}.")
+        )
     for rank, pattern in enumerate(summary.patterns[:_IN_THE_TERMINAL]):
         console.print(Text(f"\n{rank + 1}. {one_line(pattern.title)}", "bold red"))
-        console.print(Padding.indent(Text(f"{_share(pattern, summary)}. {pattern.fix}"), 3))
+        said = " ".join(
+            filter(None, [f"{_share(pattern, summary)}.", pattern.description, pattern.fix])
+        )
+        console.print(Padding.indent(Text(one_line(said, _LONGEST_FIX)), 3))
         for name, each in found.clearest(pattern):
             where = Text.assemble((one_line(name), "cyan"), f"  step {each.step}")
             console.print(Padding.indent(where, 3))
@@ -57,13 +65,16 @@ def _markdown_blocks(found: Diagnosed) -> Iterator[str]:
     first, *others = _lead(summary)
     yield f"## Misstep: {first}"
     yield from others
+    if summary.by_agent:
+        yield f"By agent: {_listed(summary.by_agent)}."
     for rank, pattern in enumerate(summary.patterns[:_IN_MARKDOWN]):
         yield f"### {rank + 1}. {code_span(pattern.title)}"
         facts = {
             "Accounts for": code_span(_share(pattern, summary)),
             "Tasks": _listed(pattern.tasks),
             "Models": _listed(pattern.models),
-            "Suggested fix": code_span(pattern.fix),
+            "What it is": pattern.description and code_span(pattern.description, _LONGEST_FIX),
+            "Suggested fix": code_span(pattern.fix, _LONGEST_FIX),
         }
         yield "\n".join(f"- **{name}:** {text}" for name, text in facts.items() if text)
         examples = (
@@ -90,7 +101,13 @@ def _lead(summary: DiagnosisSummary) -> list[str]:
     bases = ", ".join(f"{n:,} {_BASES[basis]}" for basis, n in summary.by_basis.items())
     explained = f"{summary.explained:,} of {count(summary.failed, 'failure')} explained"
     told = f"{explained}{f' ({bases})' * bool(bases)}; {summary.unexplained:,} unexplained."
-    return [pass_rate_line(summary.pass_rates), told if summary.failed else "No run failed."]
+    if summary.unscored:
+        told += f" The model gave no answer on {summary.unscored:,}."
+    lines = [pass_rate_line(summary.pass_rates), told if summary.failed else "No run failed."]
+    if summary.by_blame.keys() - {"agent"} or summary.by_agent:
+        shares = [f"the {who} in {n:,}" for who, n in summary.by_blame.items()]
+        lines.append(f"To blame: {', '.join(shares)}.")
+    return lines
 
 
 def _share(pattern: Pattern, summary: DiagnosisSummary) -> str:

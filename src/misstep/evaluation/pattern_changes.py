@@ -2,11 +2,14 @@
 
 from collections import Counter
 from collections.abc import Container, Iterator
+from pathlib import Path
 
 from msgspec import Struct
 
+from misstep.diagnosis.folder import read_patterns
 from misstep.diagnosis.job import Graded, Options, diagnosed
 from misstep.evaluation.versions import Version
+from misstep.pages.tables import Table, percent
 
 
 class PatternChange(Struct):
@@ -46,3 +49,66 @@ def pattern_changes(
             )
     changes.sort(key=lambda each: each.first - each.second)
     return changes, (counts[None, False], counts[None, True])
+
+
+class DiagnosisComparison(Struct, kw_only=True):
+    """What `misstep compare --json` prints for two diagnoses."""
+
+    first: str
+    second: str
+    runs: tuple[int, int]
+    """Those with an outcome."""
+    failed: tuple[int, int]
+    patterns: list[PatternChange]
+    """The one that shrank most first."""
+    clear: list[str]
+    """The patterns whose change is more than chance would give once in twenty."""
+    regression: bool
+    unscored: tuple[int, int] = (0, 0)
+    notes: list[str]
+
+
+def compare_diagnoses(first: str, second: str) -> DiagnosisComparison:
+    from scipy.stats import fisher_exact
+
+    a, b = read_patterns(Path(first)), read_patterns(Path(second))
+    runs = (a.passed + a.failed or 1, b.passed + b.failed or 1)
+
+    def is_clear(counts: tuple[int, int]) -> bool:
+        table = [[n, total - n] for n, total in zip(counts, runs, strict=True)]
+        return bool(fisher_exact(table).pvalue < 0.05)
+
+    counts = [{each.id: each.count for each in side.patterns} for side in (a, b)]
+    changes = [
+        PatternChange(id, title, pair[0] / runs[0], pair[1] / runs[1], pair)
+        for id, title in {each.id: each.title for each in a.patterns + b.patterns}.items()
+        if (pair := (counts[0].get(id, 0), counts[1].get(id, 0)))
+    ]
+    notes = ["A change is clear if Fisher's exact test gives p < 0.05, taking runs as independent."]
+    if (a.naming and a.naming.named) != (b.naming and b.naming.named):
+        notes.append(f"The named patterns differ. Diagnose the second with --patterns {first}.")
+    failed = (a.failed, b.failed)
+    return DiagnosisComparison(
+        first=first,
+        second=second,
+        runs=runs,
+        failed=failed,
+        patterns=sorted(changes, key=lambda each: each.second - each.first),
+        clear=[each.id for each in changes if is_clear(each.runs)],
+        regression=failed[1] * runs[0] > failed[0] * runs[1] and is_clear(failed),
+        notes=notes,
+    )
+
+
+def diagnosis_tables(result: DiagnosisComparison) -> list[Table]:
+    def row(title: str, counts: tuple[int, int], mark: str = "") -> list[str]:
+        a, b = (n / total for n, total in zip(counts, result.runs, strict=True))
+        shown = (f"{n:,} ({percent(share)}%)" for n, share in zip(counts, (a, b), strict=True))
+        return [title, *shown, f"{percent(b - a, sign='+')}{mark}"]
+
+    rows = [
+        row(one.title, one.runs, " (clear)" * (one.id in result.clear)) for one in result.patterns
+    ]
+    header = ["Pattern", f"A, of {result.runs[0]:,}", f"B, of {result.runs[1]:,}", "Change, points"]
+    title = f"Why runs fail: A is {result.first}, and B is {result.second}"
+    return [Table(title, header, [row("All failures", result.failed), *rows])]

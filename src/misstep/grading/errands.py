@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, TypeVar
 
-from misstep.core.errors import DeferredError, MisstepError
+from misstep.core.errors import DeferredError, MisstepError, UnscoredError
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Verdict
 from misstep.grading.executors import Answer
@@ -33,9 +33,7 @@ class _Errand(ChatJudge):
         return Verdict()
 
 
-async def run_errand(
-    work: Callable[[ChatModel], Awaitable[T]], job: Job, meter: Meter, listener: Listener
-) -> T:
+async def run_errand(work: Callable[[ChatModel], Awaitable[T]], job: Job, listener: Listener) -> T:
     """Raises `DeferredError` while a reply is still to come, in a file or from a batch."""
     if not is_chat_model(job.judge):
         raise MisstepError(f"this needs a chat model, not {job.judge}: give --judge openai:MODEL")
@@ -45,6 +43,7 @@ async def run_errand(
     async def keep_result(model: ChatModel) -> None:
         results.append(await work(model))
 
+    meter = job.meter or Meter(job.max_cost)
     errand = _Errand(str(job.judge), job.options, meter)
     errand.work = keep_result
     executor = executor_for(errand, job, meter, listener)
@@ -53,5 +52,5 @@ async def run_errand(
     if executor.waiting:
         raise DeferredError
     if not results:
-        raise MisstepError(f"{job.judge} gave no usable answer: {answers[''].verdict.error}")
+        raise UnscoredError(f"{job.judge} gave no usable answer: {answers[''].verdict.error}")
     return results[-1]

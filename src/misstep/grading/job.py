@@ -85,6 +85,8 @@ class Job:
     ray_workers: int | None = None
     stale: Sequence[Path] = ()
     """No flag: the caller's own files, which a new set of verdicts outdates."""
+    meter: Meter | None = None
+    """No flag: for work in several stages under one cost limit."""
 
 
 class Estimate(NamedTuple):
@@ -139,7 +141,7 @@ async def grade(source: Input, job: Job, listener: Listener, *, collect: bool = 
             listener.warn(unchecked)
     job = _with_the_folders_rubric(job, listener)
     source = _selected(source, job.selection, listener)
-    meter = Meter(job.max_cost)
+    meter = job.meter or Meter(job.max_cost)
     judge = load_judge(job.judge, job.options, meter)
     executor = executor_for(judge, job, meter, listener)
     if idle := job.options.idle_with(job.judge):

@@ -86,6 +86,8 @@ class JudgeOptions(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The most texts that a local model reads at once."""
     mask: bool | tuple[str, ...] = True
     """Whether secrets are masked, or further patterns to mask as well."""
+    diagnoses: bool = False
+    """No flag: a chat model is told that the run failed, and names the cause."""
     sentences: tuple[tuple[str, str], ...] = ()
     """No flag: the id and the words of each rule that has no expression."""
 
@@ -230,6 +232,8 @@ class Judge(ABC):
 def _check(verdict: Verdict, run: Trajectory) -> None:
     if verdict.status == "unscored":
         raise UnscoredError(verdict.error or "the judge gave no verdict")
+    if verdict.diagnosis:
+        return
     steps = set(run.steps)
     if strays := (verdict.step_labels.keys() | verdict.steps.keys()) - steps:
         raise UnscoredError(f"the judge labelled message {min(strays)}, which is not a step")

@@ -19,6 +19,7 @@ _KINDS = {
     "prm:": "misstep.judges.prm.judge:PrmJudge",
     "panel:": "misstep.panels.judge:PanelJudge",
 }
+_DIAGNOSER = "misstep.judges.llm.diagnoser:Diagnoser"
 _CRITIC = "misstep.judges.critic:CriticJudge"
 
 
@@ -41,7 +42,12 @@ def load_judge(spec: object, options: JudgeOptions, meter: Meter) -> Judge:
     judge: Judge
     if isinstance(spec, str):
         _check(spec)
-        judge = judge_class(spec, critic=options.critic).load(spec, options, meter)
+        kind = (
+            resolve_name(_DIAGNOSER)
+            if options.diagnoses
+            else judge_class(spec, critic=options.critic)
+        )
+        judge = kind.load(spec, options, meter)
     else:
         judge = CustomJudge(spec)
     # A panel's members are loaded here too, so each is masked in its own way.

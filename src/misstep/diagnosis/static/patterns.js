@@ -83,14 +83,15 @@ function drawRun(view, { run, runs, failed, passing }) {
 }
 
 function brief(run, { diagnosis, facts }, links) {
-  const { reason, basis, blame, step, evidence, fix, unverified, passing_runs: passingRuns } = diagnosis;
+  const { reason, basis, blame, agent, step, evidence, unverified, judge, fix, passing_runs: passingRuns } = diagnosis;
   const details = [
     blame && blame !== "agent" && `Blame: ${blame}`,
+    agent && `Agent: ${agent}`,
     hasOutcomes && `${counted(passingRuns, "passing run")} of the task`,
   ].filter(Boolean);
   if (!run.pattern) {
     const why = "No basis names a step at which this run went wrong, and Misstep does not guess.";
-    return runBrief([statusOf(run), el("p", {}, why)], details, facts);
+    return runBrief([statusOf(run), el("p", {}, reason || why)], details, facts);
   }
   const [name, trust] = bases[basis];
   const elsewhere = evidence.filter(({ message }) => message !== step).map((quote) => quotation(quote, step, links));
@@ -100,7 +101,7 @@ function brief(run, { diagnosis, facts }, links) {
     differenceTable(diagnosis) ?? el("p", {}, withCode(reason)),
     elsewhere.length > 0 && el("div.finding", {}, elsewhere),
     droppedQuotes(unverified),
-    fixLine(fix),
+    judge && fixLine(fix),
     el("p.trust", {}, el("b", {}, `Basis: ${name}. `), trust),
   ];
   return runBrief(parts, details, facts);

@@ -1,8 +1,8 @@
 """The judge itself: for each vote, for each window, ask until the answer is sound."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -16,11 +16,15 @@ from misstep.judges.llm.answer import Quotes, read_answer, tally
 from misstep.judges.llm.rubric import Case, Rubric, Window, grammar
 from misstep.judges.llm.transcript import defuse
 from misstep.judges.llm.windows import REPLY_TOKENS_PER_STEP, Windows
-from misstep.models.chat import BadReplyError, ChatRequest, ContextOverflowError, Turn
+from misstep.models.chat import BadReplyError, ChatModel, ChatRequest, ContextOverflowError, Turn
 from misstep.models.meter import Meter
+
+T = TypeVar("T")
 
 MOST_ASKS = 3
 MOST_SHRINKS = 8
+
+_ALL_STEPS = "that labels every step asked for, with reasons in your own words"
 
 
 class LlmJudge(ChatJudge):
@@ -116,21 +120,27 @@ class LlmJudge(ChatJudge):
 
     async def _ask(self, request: ChatRequest, window: Window, quotes: Quotes) -> Verdict:
         parse = partial(read_answer, steps=window.steps, quotes=quotes, rules=self._rules)
-        asking = request
-        for attempt in range(1, MOST_ASKS + 1):
-            try:
-                return await self._client.ask(asking, parse, retry_of=request)
-            except BadReplyError as error:
-                fault = error
-                asking = replace(_with_note(request, _note_on(error)), attempt=attempt)
-        raise UnscoredError(f"no usable answer in {MOST_ASKS} tries: {fault}")
+        return await ask_until_usable(self._client, request, parse, _ALL_STEPS)
 
 
-def _note_on(fault: BadReplyError) -> str:
+async def ask_until_usable(
+    model: ChatModel, request: ChatRequest, parse: Callable[[str], T], wanted: str = "as asked"
+) -> T:
+    """A bad reply is asked for again, with what was wrong with it."""
+    asking = request
+    for attempt in range(1, MOST_ASKS + 1):
+        try:
+            return await model.ask(asking, parse, retry_of=request)
+        except BadReplyError as error:
+            fault = error
+            asking = replace(_with_note(request, _note_on(error, wanted)), attempt=attempt)
+    raise UnscoredError(f"no usable answer in {MOST_ASKS} tries: {fault}")
+
+
+def _note_on(fault: BadReplyError, wanted: str) -> str:
     return (
         f"Your last reply could not be used: {defuse(str(fault))}. Answer again"
-        f"{', more briefly' if fault.cut_off else ''}. End with one complete JSON object that "
-        "labels every step asked for, with reasons in your own words."
+        f"{', more briefly' if fault.cut_off else ''}. End with one complete JSON object {wanted}."
     )
 
 

@@ -76,8 +76,13 @@ class Window(NamedTuple):
 
 
 class Rubric:
-    def __init__(self, path: str | Path | None = None, sentences: Sentences = ()) -> None:
-        self._sentences = sentences
+    def __init__(
+        self,
+        path: str | Path | None = None,
+        sentences: Sentences = (),
+        schema: dict[str, Any] | None = None,
+    ) -> None:
+        self._sentences, self._schema = sentences, schema or SCHEMA
         self._path = Path(path or BUILT_IN)
         self.text = read_named(self._path, "rubric")
         self._template = Template(self._path, self.text, BUILT_IN, FIRST_BUILT_IN)
@@ -85,11 +90,11 @@ class Rubric:
 
     @property
     def digest(self) -> str:
-        return jsonio.digest([self.text, SCHEMA])[:16]
+        return jsonio.digest([self.text, self._schema])[:16]
 
     def request(self, case: Case, window: Window) -> ChatRequest:
         if not case.latest or case.latest[:2] != (self, window):
-            request = self._template.request(_variables(case, window), SCHEMA)
+            request = self._template.request(_variables(case, window), self._schema)
             case.latest = self, window, _with_rules(request, self._sentences)
         return case.latest[2]
 
@@ -125,9 +130,9 @@ def _with_rules(request: ChatRequest, sentences: Sentences) -> ChatRequest:
 
 
 def _with_breaches(schema: dict[str, Any]) -> dict[str, Any]:
-    breach = _strict_object(rule=_TEXT, step=_INTEGER, quote=_TEXT)
+    breach = strict_object(rule=_TEXT, step=_INTEGER, quote=_TEXT)
     breaches = {"type": "array", "items": breach}
-    return schema | _strict_object(**schema["properties"], breaches=breaches)
+    return schema | strict_object(**schema["properties"], breaches=breaches)
 
 
 def _variables(case: Case, window: Window) -> dict[str, Any]:
@@ -191,7 +196,7 @@ def _json(value: object, indent: int | None = None) -> str:
     return defuse(json.dumps(value, ensure_ascii=False, indent=indent))
 
 
-def _strict_object(**properties: Any) -> dict[str, Any]:
+def strict_object(**properties: Any) -> dict[str, Any]:
     return {
         "type": "object",
         "properties": properties,
@@ -202,7 +207,7 @@ def _strict_object(**properties: Any) -> dict[str, Any]:
 
 def _step(index: Any, reason: Any, category: Any, **more: Any) -> dict[str, Any]:
     """The reason comes before the label, so that the label can follow from it."""
-    return _strict_object(
+    return strict_object(
         step=index,
         reason=reason,
         label=_LABEL,
@@ -214,7 +219,7 @@ def _step(index: Any, reason: Any, category: Any, **more: Any) -> dict[str, Any]
 
 
 def _answer(steps: dict[str, Any], text: Any = _TEXT) -> dict[str, Any]:
-    return _strict_object(steps={"type": "array", **steps}, final_reason=text, final_label=_LABEL)
+    return strict_object(steps={"type": "array", **steps}, final_reason=text, final_label=_LABEL)
 
 
 def _quoting(text: Any, **bounds: int) -> dict[str, Any]:

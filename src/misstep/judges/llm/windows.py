@@ -32,10 +32,18 @@ _LONGEST_FINDING = 300
 class Windows:
     """Chooses each window on one run. Sizes are measured on the prompt, so any rubric fits."""
 
-    def __init__(self, case: Case, rubric: Rubric, limit: int | None, reply_cap: int | None):
-        self._case, self._rubric = case, rubric
+    def __init__(
+        self,
+        case: Case,
+        rubric: Rubric,
+        limit: int | None,
+        reply_cap: int | None,
+        tokens_a_step: int = REPLY_TOKENS_PER_STEP,
+    ):
+        self._case, self._rubric, self._tokens_a_step = case, rubric, tokens_a_step
         self._limit, self._reply_cap = limit or _UNKNOWN, reply_cap or _UNKNOWN
-        self._most_steps = max(self._reply_cap // REPLY_TOKENS_PER_STEP, _STEPS_ALWAYS_TRIED)
+        most_steps = self._reply_cap // tokens_a_step if tokens_a_step else _UNKNOWN
+        self._most_steps = max(most_steps, _STEPS_ALWAYS_TRIED)
         self._refusal = ""
         self._requests = [e for e in case.entries if e.message.role in ("system", "user")]
         # Some agents speak first, so the task may come after a step.
@@ -125,7 +133,7 @@ class Windows:
 
     def _reply_tokens(self, window: Window, to_judge: int) -> int:
         # Tokens for reasoning grow with what there is to judge, so they never fill a small window.
-        reply = to_judge // 3 + REPLY_TOKENS_PER_STEP * (len(window.steps) + 1)
+        reply = to_judge // 3 + self._tokens_a_step * len(window.steps) + REPLY_TOKENS_PER_STEP
         return min(reply, self._reply_cap)
 
     @cached_property
