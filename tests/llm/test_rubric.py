@@ -42,7 +42,7 @@ def test_a_rubric_can_lay_the_run_out_as_json():
 
 
 def test_a_rubric_can_add_to_the_built_in_one():
-    path = rubric('{% extends "rubric.jinja" %}{% block extra_rules %}- Be kind.\n{% endblock %}')
+    path = rubric('{% extends "rubric2.jinja" %}{% block extra_rules %}- Be kind.\n{% endblock %}')
     _, [built_in] = grade(refund_run(), REPLY)
     _, [extended] = grade(refund_run(), REPLY, rubric=path)
     assert "- Be kind.\n" in extended.body["messages"][0]["content"]

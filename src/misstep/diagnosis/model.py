@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import asdict, replace
@@ -50,7 +51,7 @@ async def explain(
 
     outcome = await grade(Input(runs()), _for_answers(job), listener)
     for position, verdict in zip(asked, outcome.verdicts, strict=not outcome.estimate):
-        found.revise(position, lambda so_far, verdict=verdict: _revised(so_far, verdict))
+        found.revise(position, partial(_revised, verdict=verdict))
     return outcome
 
 
@@ -87,7 +88,9 @@ def _starting_point(summaries: list[str], job: Job, reuse: Naming | None) -> Nam
     source = jsonio.digest([job.judge, reuse.named if reuse else summaries])[:16]
     path = (job.out or Path()) / PATTERNS
     stored = read_patterns(path).naming if path.exists() and not job.fresh else None
-    return stored if stored and stored.source == source else Naming(source, reuse and reuse.named)
+    if stored and stored.source == source:
+        return stored
+    return Naming(source, reuse.named if reuse else None)
 
 
 def _for_answers(job: Job) -> Job:

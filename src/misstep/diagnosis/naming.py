@@ -43,8 +43,8 @@ a single failure. Keep faults of the user or the environment apart from the agen
 - suggestion: one concrete change: words to add to the agent's prompt, a change to a tool or the \
 harness, or a rule that a program could enforce."""
 _ASSIGNING = f"""\
-Assign each diagnosis of an AI agent's failed run to the one pattern that best describes its cause, \
-or to null if none does. Do not force a fit.
+Assign each diagnosis of an AI agent's failed run to the one pattern that best describes its \
+cause, or to null if none does. Do not force a fit.
 
 {_DATA}
 {{"assigned": {{DIAGNOSIS NUMBER: PATTERN NUMBER or null}}}}"""

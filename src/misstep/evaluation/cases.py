@@ -45,7 +45,7 @@ def load_cases(
 ) -> Cases:
     """From a file or folder, or else from the pinned set, which is downloaded if need be."""
     if data is None:
-        _check_subsets(subsets, SUBSETS[suite.name], suite.title)
+        check_subsets(subsets, SUBSETS[suite.name], suite.title)
         inputs = fetch(suite.data, subsets, tell)
     else:
         inputs = [next(filter(Path.is_dir, (data / home for home in suite.homes)), data)]
@@ -54,7 +54,7 @@ def load_cases(
     where = str(inputs[0] if data else suite.data.folder)
     if not found:
         raise MisstepError(_nothing_found(suite, where, files, scan))
-    _check_subsets(subsets, dict.fromkeys(_subset(run) for _, run in found), where)
+    check_subsets(subsets, dict.fromkeys(_subset(run) for _, run in found), where)
     found = [(file, run) for file, run in found if not subsets or _subset(run) in subsets]
 
     order = dict.fromkeys([*SUBSETS[suite.name], *(_subset(run) for _, run in found)])
@@ -114,7 +114,7 @@ def _nothing_found(
     return f"no readable record of {suite.title} in {where}{scan.first_cause() or expected}"
 
 
-def _check_subsets(wanted: Iterable[str], known: Collection[str], where: str) -> None:
+def check_subsets(wanted: Iterable[str], known: Collection[str], where: str) -> None:
     for name in wanted:
         if name not in known:
             raise MisstepError(f"{where} has no subset {name!r}, only {', '.join(known)}")

@@ -46,7 +46,8 @@ class Suite:
 
 def suite_named(name: str) -> Suite:
     if name.lower() not in SUITES:
-        raise MisstepError(f"unknown benchmark {name!r}: choose {' or '.join(SUITES)}")
+        names = f"{', '.join(SUITES)}, who-and-when or agentrx"
+        raise MisstepError(f"unknown benchmark {name!r}: choose {names}")
     return SUITES[name.lower()]
 
 

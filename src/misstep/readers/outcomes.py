@@ -16,6 +16,7 @@ from misstep.readers.files import InputFile, StrPath, find_files, unpacked_name
 from misstep.readers.records import Record
 from misstep.readers.scores import DEFAULT_THRESHOLD, score_of, score_outcome
 from misstep.readers.shapes import Json, as_id, as_number, as_text, fields
+from misstep.readers.trials import MOST_FAILED_TESTS
 
 # Columns, by the names that they go by. Of several, the first counts.
 _RUN = ("record_id", "run_id", "run", "session_id")
@@ -54,6 +55,7 @@ class _Row:
     task: str
     trial: str
     model: str
+    failed_tests: Json
     joins: int = 0
 
     def fits(self, run: Trajectory) -> bool:
@@ -123,7 +125,8 @@ class OutcomeTable:
             if key and (column or is_blank) and "messages" not in row:
                 result = _result(row[column], column) if column else None
                 self._has_outcomes = self._has_outcomes or bool(column)
-                found = _Row(record.where(file.name), result, task, trial, model)
+                failed = _failed_tests(given.get("tests_status"))
+                found = _Row(record.where(file.name), result, task, trial, model, failed)
                 self._rows.setdefault(key, []).append(found)
             elif file.named:
                 raise RecordError(f"it has {', '.join(given) or 'no fields':.160}; {_EXPECTED}")
@@ -164,6 +167,8 @@ class OutcomeTable:
             run.task_id = rows[0].task
         if rows[0].trial:
             run.meta = {"trial": rows[0].trial} | run.meta
+        if rows[0].failed_tests:
+            run.reference = (run.reference or {}) | {"failed_tests": rows[0].failed_tests}
         if not results:
             return
         result = results.pop() if len(results) == 1 else None
@@ -198,7 +203,18 @@ def _rows_in(record: Json, file: InputFile) -> list[Json]:
 
 def _report(report: Json, task: str) -> Json:
     is_void = report.get("infra_failure") and not report["resolved"]
-    return {"task_id": task, "resolved": None if is_void else report["resolved"]}
+    resolved = None if is_void else report["resolved"]
+    return {"task_id": task, "resolved": resolved, "tests_status": report.get("tests_status")}
+
+
+def _failed_tests(status: object) -> Json:
+    """SWE-bench's FAIL_TO_PASS are those that the fix should mend. It broke any PASS_TO_PASS."""
+    failed = {name: fields(tests).get("failure") for name, tests in fields(status).items()}
+    return {
+        name: tests[:MOST_FAILED_TESTS]
+        for name, tests in failed.items()
+        if tests and isinstance(tests, list) and name.endswith("_TO_PASS")
+    }
 
 
 def _result(value: object, column: str) -> bool | float | None:

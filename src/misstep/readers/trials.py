@@ -15,6 +15,9 @@ from misstep.readers.files import InputFile
 from misstep.readers.scores import agreed_score, score_outcome
 from misstep.readers.shapes import Json, as_date, as_id, as_text, fields, objects
 
+MOST_FAILED_TESTS = 20
+"""Of the harness's own, which a diagnosis is shown."""
+
 _RESULTS = ("result.json", "results.json", "result.json.gz", "results.json.gz")
 _REWARDS = ("verifier/reward.json", "verifier/reward.txt")
 _MARKS = {"is_resolved", "verifier_result", "trial_name"}
@@ -177,6 +180,9 @@ def _put_outcome(run: Trajectory, trial: _Trial, step: str | None) -> None:
         raise RecordError(trial.fault)
     if isinstance(is_resolved := trial.result.get("is_resolved"), bool):
         run.final_label = 1 if is_resolved else -1
+        tests = fields(trial.result.get("parser_results"))
+        if failed := [name for name in tests if tests[name] == "failed"][:MOST_FAILED_TESTS]:
+            run.reference = (run.reference or {}) | {"failed_tests": failed}
         return
     rewards = fields(_rewards(trial, step))
     score = agreed_score([rewards["reward"]] if "reward" in rewards else rewards.values())
