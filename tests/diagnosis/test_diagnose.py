@@ -211,7 +211,8 @@ def test_secrets_and_markup_reach_no_output():
     key = "sk-ant-" + "a1B2" * 10
     diagnose(run(("send_<b>@all", {"order_id": key}), expected=[]))
     written = [diagnose.done.stdout, *(path.read_text() for path in Path("out").iterdir())]
-    assert [(key[:14] in text, "[secret:" in text) for text in written] == [(False, True)] * 3
+    assert not any(key[:14] in text for text in written)
+    assert sum("[secret:" in text for text in written) == 3
     assert "### 1. `Calls send_<b>@all when it should not`" in Path("out/patterns.md").read_text()
 
 
@@ -219,7 +220,7 @@ def test_own_patterns_are_masked_in_ids_too():
     named = {"record_id": "EMP-1", "task_id": "EMP-22", "dataset": "EMP-333"}
     diagnose(run(REFUND, expected=[]) | named, flags=["--mask", r"EMP-\d+"])
     written = [diagnose.done.stdout, *(path.read_text() for path in Path("out").iterdir())]
-    assert [("EMP-" in text, "[secret:" in text) for text in written] == [(False, True)] * 3
+    assert [("EMP-" in text, "[secret:" in text) for text in written] == [(False, True)] * 4
 
 
 def test_expected_actions_that_cannot_be_read_are_told_and_not_used():

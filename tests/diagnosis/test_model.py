@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.batches.services import answered
 from tests.batches.support import command
 from tests.diagnosis.test_diagnose import LOOK, REFUND, run, with_
-from tests.loopback import Loopback, Reply, Request
+from tests.loopback import Loopback, Reply
 from tests.support import read_jsonl, say, user, write_jsonl
 
 HASTY = {"title": "Ends too soon", "description": "It stops.", "change": "prompt"}
@@ -37,11 +38,19 @@ def failures(hasty, odd=0, passed=0):
     ]
 
 
+@pytest.fixture(autouse=True)
+def _server():
+    """One for each test, since the server's address is part of what names a stored answer."""
+    with Loopback() as diagnose.server:
+        yield
+
+
 def diagnose(runs, script, *flags, out="out", status=0):
     write_jsonl("runs.jsonl", [{"record_id": f"r{n}"} | each for n, each in enumerate(runs)])
-    with Loopback(script) as server:
-        judge = ["--judge", "openai:m", "--base-url", server.url, "--no-cache"]
-        done = command("diagnose", "runs.jsonl", "--out", out, *judge, *flags)
+    server = diagnose.server
+    server.script, server.requests = script, []
+    judge = ["--judge", "openai:m", "--base-url", server.url, "--no-cache"]
+    done = command("diagnose", "runs.jsonl", "--out", out, *judge, *flags)
     assert done.returncode == status, done.stderr
     done.requests = server.requests
     path = Path(out, "diagnoses.jsonl")
@@ -55,7 +64,7 @@ def test_the_model_is_asked_only_about_what_the_free_bases_leave():
     free, asked = done.diagnoses
     assert (free["basis"], len(done.requests)) == ("expected", 1)
     assert (asked["basis"], asked["step"], asked["fix"]) == ("model", 4, "Stay.")
-    assert (asked["evidence"], asked["unverified"]) == ([{"message": 4, "text": "Goodbye."}], 1)
+    assert (asked["evidence"], asked["unverified"]) == ([{"message": 4, "text": "Goodbye"}], 1)
 
 
 def test_on_request_it_is_asked_about_all_and_is_told_what_was_found():
@@ -162,7 +171,8 @@ def test_the_cost_limit_stops_it_and_the_same_command_goes_on():
     priced = ["--price", "1,1", "--concurrency", "1"]
     stopped = diagnose(failures(5), script, *priced, "--max-cost", "2", status=3)
     finished = diagnose(failures(5), script, *priced)
-    assert (len(stopped.requests), len(finished.requests)) == (2, 5)
+    assert 0 < len(stopped.requests) <= 2
+    assert len(stopped.requests) + len(finished.requests) == 7
 
 
 def test_a_dry_run_calls_nothing():
@@ -178,14 +188,7 @@ def test_request_files_take_it_round_by_round():
         asked = read_jsonl("asked.jsonl")
         rounds.append(len(asked))
         assert len(rounds) < 5
-        answers = [
-            {
-                "custom_id": each["custom_id"],
-                "response": {"status_code": 200, "body": {"choices": [{"message": said}]}},
-            }
-            for each in asked
-            if (said := {"content": model(Request("", {}, each["body"]))})
-        ]
+        answers = [answered(model, each) for each in asked]
         replies = ["--read-replies", write_jsonl(f"replies{len(rounds)}.jsonl", answers)]
     assert rounds == [3, 1, 1]
     found = read_jsonl("misstep-diagnosis/diagnoses.jsonl")

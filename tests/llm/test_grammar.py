@@ -20,7 +20,7 @@ def schemas_sent(owner, script=approve, **options):
 
 def allows(schema, *indices, reason="Fine."):
     details = {"reason": reason, "category": "none", "cause": None, "irreversible": False}
-    steps = [step(index, 1, **details) for index in indices]
+    steps = [step(index, 1, **details, quotes=[], policy="", fix="") for index in indices]
     answer = {"steps": steps, "final_reason": "Fine.", "final_label": 1}
     return Draft202012Validator(schema).is_valid(answer)
 

@@ -23,6 +23,8 @@ _SAMPLES = (
     "batched/batches.sqlite",
     "applied/verdicts.jsonl",
     "diagnosed/diagnoses.jsonl",
+    "named/*.json*",
+    "named/model/[!.]*",
     "questions/[!.]*",
     "probed/*/results.json",
     "rollouts/rollouts.jsonl",

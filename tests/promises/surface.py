@@ -25,6 +25,8 @@ _STORED = (
     "run/verdicts.jsonl",
     "applied/verdicts.jsonl",
     "diagnosed/diagnoses.jsonl",
+    "named/diagnoses.jsonl",
+    "named/patterns.json",
     "reviewed.jsonl",
     "questions/questions.jsonl",
     "questions/questions.reviews.jsonl",

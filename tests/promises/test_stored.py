@@ -13,8 +13,9 @@ from pathlib import Path
 import pytest
 
 import misstep
+from tests.loopback import Loopback
 from tests.probes import scripted
-from tests.promises.tour import BATCH, GRADE, MEMBERS, stored_json, succeed
+from tests.promises.tour import BATCH, GRADE, MEMBERS, diagnosing, stored_json, succeed
 from tests.review.serving import serving
 from tests.support import cli, read_jsonl, write_jsonl
 
@@ -76,6 +77,21 @@ def test_a_rules_file_and_a_folder_that_was_graded_with_it(sample):
         [each["rules"] for each in then],
     )
     assert "1 of 1 examples" in succeed("rules test rules.toml")
+
+
+@pytest.mark.parametrize(
+    "sample", [each for each in SAMPLES if (each / "named").exists()], indirect=True
+)
+def test_a_models_diagnoses_and_its_list_of_patterns(sample):
+    answers = read_jsonl(sample / "named/model/verdicts.jsonl")
+    succeed("report named/model")
+    assert_holds(read_jsonl("named/model/verdicts.jsonl"), answers)
+    with Loopback(diagnosing) as server:
+        model = f"--judge openai:m --judge-all --base-url {server.url}"
+        succeed(f"diagnose runs.jsonl {model} --patterns named --out later")
+    assert not any("Find the patterns" in each.text for each in server.requests)
+    [pattern] = json.loads(succeed("compare named later --json"))["patterns"]
+    assert (pattern["id"], pattern["runs"]) == ("named:bad-id", [12, 12])
 
 
 def test_a_submitted_batch_is_remembered(sample):

@@ -1,11 +1,13 @@
 """A tour of the commands, which leaves a sample of every stored format in the working folder."""
 
 import json
+import zlib
 from pathlib import Path
 from random import Random
 
 from tests.batches.services import Services
 from tests.batches.support import judging
+from tests.loopback import Loopback
 from tests.probes import agent_runs, scripted
 from tests.review.serving import serving
 from tests.support import cli, read_jsonl, write_jsonl
@@ -119,6 +121,12 @@ def tour():
     ask("select", "Member1.jsonl --labels runs.jsonl")
     ask("panel eval", f"{MEMBERS} --labels runs.jsonl --cheap Member1")
     ask("diagnose", "runs.jsonl --out diagnosed")
+    with Loopback(diagnosing) as server:
+        named = f"--judge openai:m --judge-all --base-url {server.url} --no-report --out named"
+        said["diagnose --json, with a model"] = json.loads(
+            succeed(f"diagnose runs.jsonl {named} --json")
+        )
+    said["compare --json, of diagnoses"] = json.loads(succeed("compare diagnosed named --json"))
     ask("guard replay", "runs.jsonl")
     ask("rules test", "rules.toml runs.jsonl")
     succeed("grade runs.jsonl --rules rules.toml --out ruled --no-report")
@@ -158,6 +166,16 @@ def _prediction(run, chance):
     reasons = {step: {"reason": "A bad id." if labels[step] < 1 else "Fine."} for step in labels}
     kept = {name: run[name] for name in ("record_id", "task_id", "final_label")}
     return kept | {"step_labels": labels, "steps": reasons}
+
+
+def diagnosing(request):
+    if "Find the patterns" in request.text:
+        named = {"title": "Bad id", "description": "A typo.", "change": "rule", "suggestion": "No."}
+        return json.dumps({"patterns": [named]})
+    if "[§diagnoses]" in request.text:
+        return json.dumps({"assigned": dict.fromkeys(range(1, 41), 1)})
+    reason = f"Typo {zlib.crc32(request.text.encode())}."
+    return json.dumps({"reason": reason, "step": 2, "blame": "agent", "quotes": ["Error"]})
 
 
 def _answering(letter):

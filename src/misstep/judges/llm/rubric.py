@@ -15,7 +15,7 @@ from misstep.core import jsonio
 from misstep.core.categories import ERRORS, OTHERS
 from misstep.core.errors import MisstepError, UnscoredError
 from misstep.core.text import read_named, read_text
-from misstep.core.trajectory import Message, Trajectory
+from misstep.core.trajectory import Message, Trajectory, speakers
 from misstep.judges.llm.transcript import Entry, defuse, entries, plain_value, tool_list, transcript
 from misstep.models.chat import ChatRequest, Turn
 
@@ -58,6 +58,7 @@ class Case:
             "tools": msgspec.to_builtins(self.run.tools),
             "reference_text": defuse(plain_value(reference)) if reference else "",
             "reference": reference or {},
+            "speakers": list(map(defuse, speakers(self.run))),
             "errors": ERRORS,
             "others": OTHERS,
         }
