@@ -72,7 +72,10 @@ async def name_patterns(
 
     try:
         if naming.named is None or not naming.assigned.keys() >= set(map(key_of, summaries)):
-            await run_errand(work, _for_answers(job), listener)
+            # `explain` has taken in the replies, those for patterns too.
+            await run_errand(
+                work, dataclasses.replace(_for_answers(job), read_replies=()), listener
+            )
     except DeferredError:
         raise
     except (CostLimitError, UnscoredError) as error:

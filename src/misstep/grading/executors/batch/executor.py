@@ -154,7 +154,8 @@ class BatchExecutor(InlineExecutor):
             is_stuck = not ledger.open_batches()
         elif path := self._route.write_requests:
             count, model = _write_requests(path, ledger, self._clients, spending)
-            tell(f"Wrote {path} for {model or self.judge.name}. Requests: {count:,}.")
+            if count:
+                tell(f"Wrote {path} for {model}. Requests: {count:,}.")
             is_stuck = not count
         else:
             is_stuck = False
