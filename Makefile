@@ -12,7 +12,7 @@ biome = $(if $(CI)$(wildcard $(BIOME)),$(BIOME) check $(1),@echo "JavaScript and
 .PHONY: demo dev check test bench docs promises fuzz lint format
 
 demo: $(VENV)/.base
-	$(BIN)/misstep grade examples/runs.jsonl --out misstep-run
+	@PATH="$(abspath $(BIN)):$$PATH" sh examples/demo.sh
 
 dev: $(VENV)/.dev
 
