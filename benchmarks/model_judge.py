@@ -33,7 +33,7 @@ def hotpotqa(data):
             for run, each in zip(own, labels, strict=True)
         ]
         overall = misstep.score(judged, own)["judges"][0]["overall"]
-        figures = {name: overall[name] for name in ("step_acc", "first_err_acc")}
+        figures = {name: overall[name] for name in ("step_acc", "first_error_acc")}
         print(f"hotpotqa, {len(own)} runs, {rubric}: {figures}")
 
 

@@ -8,7 +8,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from misstep.api import GradeResult, grade, grade_async, read, score
+    from misstep.api import (
+        DiagnoseResult,
+        GradeResult,
+        agree,
+        assert_run,
+        compare,
+        diagnose,
+        grade,
+        grade_async,
+        load,
+        read,
+        score,
+        select,
+    )
     from misstep.core.errors import MisstepError
     from misstep.core.trajectory import Message, Trajectory
     from misstep.core.verdict import Finding, Quote, Verdict
@@ -17,6 +30,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Decision",
+    "DiagnoseResult",
     "Finding",
     "GradeResult",
     "Guard",
@@ -26,10 +40,16 @@ __all__ = [
     "Reward",
     "Trajectory",
     "Verdict",
+    "agree",
+    "assert_run",
+    "compare",
+    "diagnose",
     "grade",
     "grade_async",
+    "load",
     "read",
     "score",
+    "select",
 ]
 
 # Searched in order on first use, lightest first, so that the command starts quickly.

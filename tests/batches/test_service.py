@@ -21,6 +21,7 @@ from tests.batches.support import (
     verdicts,
     write_runs,
 )
+from tests.llm.support import answer, step
 from tests.loopback import Loopback, Reply
 from tests.support import say, user, write_jsonl
 
@@ -35,7 +36,8 @@ def sizes(services):
 def test_submit_leave_and_collect_with_one_command(judge):
     write_runs(5)
     flags = ("--price", "2,10", "--fail-on", "error")
-    with Services(lambda request: Reply(judging(request), usage=(1000, 100))) as services:
+    faulty = answer(step(1, -1), step(2, 1))
+    with Services(lambda request: Reply(faulty, usage=(1000, 100))) as services:
         for _ in range(2):
             waiting = by_batch(judge, services, *flags)
             assert waiting.returncode == 3

@@ -22,7 +22,7 @@ _SAMPLES = (
     "run/[!.]*",
     "batched/batches.sqlite",
     "applied/verdicts.jsonl",
-    "diagnosed/diagnoses.jsonl",
+    "diagnosed/*.json*",
     "named/*.json*",
     "named/model/[!.]*",
     "questions/[!.]*",

@@ -58,7 +58,8 @@ def _python():
     public = {f"misstep.{name}": getattr(misstep, name) for name in misstep.__all__}
     for name, thing in public.items():
         yield from _callable(f"python {name}", thing)
-        members = vars(thing) if inspect.isclass(thing) else {}
+        ours = (each for each in getattr(thing, "__mro__", ()) if "misstep." in each.__module__)
+        members = {member for each in ours for member in vars(each)}
         for member in (each for each in members if each == "__call__" or each[0] != "_"):
             yield from _callable(f"python {name}.{member}", getattr(thing, member))
     yield from _callable("python **options", JudgeOptions)

@@ -94,6 +94,21 @@ def test_a_models_diagnoses_and_its_list_of_patterns(sample):
     assert (pattern["id"], pattern["runs"]) == ("named:bad-id", [12, 12])
 
 
+def test_python_loads_a_run_folder(sample):
+    loaded = misstep.load("run")
+    assert_holds([each.to_dict() for each in loaded], read_jsonl(sample / "run/verdicts.jsonl"))
+    assert len(loaded.to_polars()) == loaded.summary["runs"] == 24
+
+
+@pytest.mark.parametrize(
+    "sample", [each for each in SAMPLES if (each / "diagnosed").exists()], indirect=True
+)
+def test_python_loads_a_diagnosis(sample):
+    loaded, then = misstep.load("diagnosed"), read_jsonl(sample / "diagnosed/diagnoses.jsonl")
+    assert [each.step for each in loaded] == [each["step"] for each in then]
+    assert_holds(loaded.summary["patterns"], stored_json("diagnosed/patterns.json")["patterns"])
+
+
 def test_a_submitted_batch_is_remembered(sample):
     assert "a batch that this command would not collect" in cli(*BATCH.split()).stderr
 

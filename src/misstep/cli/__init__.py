@@ -4,9 +4,10 @@ import atexit
 import gc
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from misstep.cli import (
     bench,
@@ -38,7 +39,29 @@ from misstep.cli.output import (
 )
 from misstep.core.errors import MisstepError
 
+_BY_JOB = {
+    "Find and explain failures": ("diagnose", "grade", "compare", "report", "convert"),
+    "Prevent them": ("rules", "guard"),
+    "Label runs and measure judges": (
+        *("review", "labels", "agree", "score", "estimate", "panel", "bench", "data"),
+    ),
+    "Use the labels": ("rollout", "select", "export", "train", "publish"),
+    "Test a base model": ("probe",),
+}
+
+
+class _Grouped(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for job, names in _BY_JOB.items():
+            with formatter.section(job):
+                formatter.write_dl(
+                    [(n.ljust(width), self.commands[n].get_short_help_str(100)) for n in names]
+                )
+
+
 app = typer.Typer(
+    cls=_Grouped,
     no_args_is_help=True,
     # Rich's help would double the time to start, and its tracebacks can show a key.
     rich_markup_mode=None,

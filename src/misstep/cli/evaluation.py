@@ -31,7 +31,6 @@ def score(
     masking: bool | tuple[str, ...],
 ) -> None:
     """Measure judges against labels."""
-    from misstep.cli.evaluation import show_scorecard
     from misstep.cli.reading import open_recorded
     from misstep.evaluation import scoring
     from misstep.evaluation.inputs import ScoreOptions
@@ -90,31 +89,16 @@ def compare(
     markdown: flags.Markdown = None,
 ) -> None:
     """Compare two versions of an agent, two probed models or, with --labels, two judges."""
+    from misstep.api.measuring import compared
     from misstep.cli.reading import open_recorded
-    from misstep.diagnosis.folder import is_diagnosis
-    from misstep.evaluation import comparison, pattern_changes
     from misstep.evaluation.inputs import ScoreOptions
     from misstep.pages.tables import print_tables, to_markdown
-    from misstep.probes import comparison as probes
 
     options = ScoreOptions(
         only_predicted=only_predicted, threshold=threshold, tune_on=tune_on, seed=seed
     )
-    result: comparison.Comparison | probes.ProbeComparison | pattern_changes.DiagnosisComparison
-    if is_diagnosis(Path(first)) or is_diagnosis(Path(second)):
-        if labels or random_only or options != ScoreOptions(seed=seed):
-            raise MisstepError("diagnoses are compared by their patterns, with no scoring flags")
-        result, skipped = pattern_changes.compare_diagnoses(first, second), 0
-        tables = pattern_changes.diagnosis_tables(result)
-    elif probes.is_probe_run(first) or probes.is_probe_run(second):
-        if labels or random_only or options != ScoreOptions(seed=seed):
-            raise MisstepError("probe folders hold their own answers, and take no scoring flags")
-        result, skipped = probes.compare_probes(first, second, seed), 0
-        tables = probes.comparison_tables(result)
-    else:
-        inputs = open_recorded([first, second], labels, random_only)
-        result, skipped = comparison.compare(inputs, options), inputs.skipped
-        tables = comparison.comparison_tables(result)
+    inputs = open_recorded([first, second], labels, random_only)
+    result, tables = compared(first, second, inputs, options)
     if json:
         print_json(result)
     else:
@@ -125,7 +109,7 @@ def compare(
         tell(f"gate failed: {result.second} has regressed from {result.first}")
         raise typer.Exit(Exit.GATE_FAILED)
     # Against labels, the protocol says what an unscored run counts for. Without them, nothing does.
-    left_out = skipped or (not labels and any(result.unscored))
+    left_out = inputs.skipped or (not labels and any(result.unscored))
     raise typer.Exit(Exit.INCOMPLETE if left_out else Exit.DONE)
 
 

@@ -40,8 +40,9 @@ def grade(
         list[str] | None,
         Option(
             metavar="GATE",
-            help="Exit 1 on: error, irreversible, rule=ID, error-rate=LIMIT (more runs have "
-            "errors), or pass-rate=LIMIT (fewer runs passed). Repeatable.",
+            help="Exit 1 on: error, irreversible (an error that was found cannot be undone), "
+            "rule=ID, error-rate=LIMIT (more runs have errors), or pass-rate=LIMIT (fewer runs "
+            "passed). Repeatable.",
         ),
     ] = None,
     by: flags.BreakDown = None,

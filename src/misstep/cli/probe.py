@@ -168,9 +168,11 @@ def build(
     assume_success: Annotated[
         bool, Option("--assume-success", help="Use runs whose success is unknown.")
     ] = False,
-    judge: Annotated[
+    writer: Annotated[
         str | None,
         Option(
+            "--writer",
+            "--judge",
             metavar="SPEC",
             help="A chat model to write distractors and check the questions: openai:MODEL, "
             "anthropic:MODEL or hf:NAME_OR_PATH.",
@@ -204,7 +206,7 @@ def build(
 
     spare_inputs(context, QUESTIONS_FILE)
     meter = Meter(max_cost)
-    degrader = building.load_degrader(judge, options, meter, concurrency) if judge else None
+    degrader = building.load_degrader(writer, options, meter, concurrency) if writer else None
     # A broken review must stop the build before it costs anything.
     reviews = Reviews(out / QUESTIONS_FILE)
     skips = Skips()

@@ -1,6 +1,5 @@
 """Progress on standard error: a bar on a terminal, and an occasional line in a log."""
 
-import time
 from asyncio import CancelledError
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from misstep.cli.output import Exit, tell
 from misstep.core.errors import CostLimitError, FatalServiceError
+from misstep.grading.progress import cost_text, counting
 from misstep.grading.store import Counts
 from misstep.models.meter import Meter
 
@@ -20,12 +20,6 @@ if TYPE_CHECKING:
     from misstep.grading.job import Estimate
 
 _SECONDS_BETWEEN_LINES = 15
-
-
-def cost_text(meter: "Meter | Estimate") -> str:
-    if meter.cost is None:
-        return "cost unknown"
-    return f"${meter.cost:.4f}" if 0 < meter.cost < 1 else f"${meter.cost:,.2f}"
 
 
 def usage_text(meter: "Meter | Estimate") -> str:
@@ -85,25 +79,15 @@ def _progress(
         transient=True,
         disable=not console.is_terminal,
     )
-    loaded, done_before, _ = folder.counts()
-    total = loaded if is_loaded() else None
-    task = bar.add_task("", total=total, completed=done_before)
-    started = last_line = time.monotonic()
-    finished = failures = 0
+    loaded, done, _ = folder.counts()
+    task = bar.add_task("", total=loaded if is_loaded() else None, completed=done)
 
-    def advance(failed: bool) -> None:
-        nonlocal finished, failures, last_line, total
-        if total is None and is_loaded():
-            total = folder.counts()[0]
-        finished, failures, now = finished + 1, failures + failed, time.monotonic()
-        status = (
-            f"{finished / max(now - started, 1e-3):,.1f}/s, {cost_text(meter)}, {failures} failed"
-        )
+    def show(done: int, total: int | None, status: str) -> None:
         if console.is_terminal:
-            bar.update(task, total=total, advance=1, description=status)
-        elif now - last_line > _SECONDS_BETWEEN_LINES:
-            last_line = now
-            tell(f"{done_before + finished}/{total or '?'}, {status}")
+            bar.update(task, total=total, completed=done, description=status)
+        else:
+            tell(f"{done}/{total or '?'}, {status}")
 
+    apart = 0 if console.is_terminal else _SECONDS_BETWEEN_LINES
     with bar:
-        yield advance
+        yield counting(folder.counts, is_loaded, meter, show, apart)

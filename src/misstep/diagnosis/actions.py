@@ -109,7 +109,7 @@ def expected_actions(run: Trajectory, options: JudgeOptions) -> list[Action] | N
     tools = {tool.function.name: tool.annotations for tool in run.tools}
     wording, actions = _Wording(run), []
     for item in listed:
-        action = _expected_action(item)
+        action = expected_action(item)
         action.effect = effect_of(
             action.tool, action.arguments, tools.get(action.tool, {}), options
         )
@@ -129,7 +129,7 @@ def expected_statements(run: Trajectory) -> list[str]:
     return [each for each in listed if isinstance(each, str)] if isinstance(listed, list) else []
 
 
-def _expected_action(item: Any) -> Action:
+def expected_action(item: Any) -> Action:
     if isinstance(item, str):
         return Action(item, {}, compared=[])
     given = fields(item) | fields(fields(item).get("function"))

@@ -72,7 +72,8 @@ class Options:
 @contextmanager
 def diagnosed(cases: Iterable[Graded], options: Options) -> Iterator["Diagnosed"]:
     # With no name, SQLite keeps the file where no other process can open it, and removes it.
-    with closing(sqlite3.connect("")) as database:
+    # In a notebook the model is asked from another thread, while this one waits.
+    with closing(sqlite3.connect("", check_same_thread=False)) as database:
         database.executescript(_SCHEMA)
         yield Diagnosed(database, cases, options)
 
@@ -172,6 +173,10 @@ class Diagnosed:
             example.passing, _ = self._stored(solution.key)
             example.passing_step = _counterpart(diagnosis, case, solution, example.passing)
         return example
+
+    def failed_runs(self) -> Iterator[Trajectory]:
+        """Masked, in the order of the diagnoses."""
+        return (self._stored(position)[0] for position, _ in self.diagnoses())
 
     def clearest(self, pattern: Pattern) -> Iterator[tuple[str, Diagnosis]]:
         """Each with its run's name."""

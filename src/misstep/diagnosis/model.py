@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
 from msgspec.structs import asdict, replace
 
@@ -19,6 +18,7 @@ from misstep.grading.errands import run_errand
 from misstep.grading.job import Input, Job, Listener, Outcome, grade
 from misstep.judges.registry import is_chat_model
 from misstep.models.chat import ChatModel
+from misstep.readers.selection import Selection
 
 ANSWERS = "model"
 """In a diagnosis's folder, the run folder that holds the model's answers."""
@@ -30,7 +30,10 @@ def as_diagnosing(job: Job) -> Job:
     if not is_chat_model(job.judge):
         raise MisstepError(f"only a chat model can diagnose, not {job.judge}: try openai:MODEL")
     options = replace(job.options, diagnoses=True, critic=None)
-    return dataclasses.replace(job, options=options, report=False)
+    # The runs are chosen and the rules applied before the model is asked.
+    return dataclasses.replace(
+        job, options=options, selection=Selection(), rulebook=None, report=False, markdown=None
+    )
 
 
 async def explain(
@@ -89,15 +92,15 @@ async def name_patterns(
 def _starting_point(summaries: list[str], job: Job, reuse: Naming | None) -> Naming:
     """What the folder holds is kept if it is of the same list, or was drawn from the same."""
     source = jsonio.digest([job.judge, reuse.named if reuse else summaries])[:16]
-    path = (job.out or Path()) / PATTERNS
-    stored = read_patterns(path).naming if path.exists() and not job.fresh else None
+    path = job.out and job.out / PATTERNS
+    stored = read_patterns(path).naming if path and path.exists() and not job.fresh else None
     if stored and stored.source == source:
         return stored
     return Naming(source, reuse.named if reuse else None)
 
 
 def _for_answers(job: Job) -> Job:
-    return dataclasses.replace(job, out=(job.out or Path()) / ANSWERS, reference=True)
+    return dataclasses.replace(job, out=job.out and job.out / ANSWERS, reference=True)
 
 
 def _with_findings(run: Trajectory, diagnosis: Diagnosis) -> Trajectory:

@@ -126,6 +126,8 @@ class StoredPatterns(Struct, kw_only=True):
     failed: int
     patterns: list[Pattern]
     naming: Naming | None = None
+    totals: DiagnosisSummary | None = None
+    """The rest of the summary, for `misstep.load`."""
 
 
 class ExpectedAction(Struct):

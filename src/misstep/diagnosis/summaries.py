@@ -32,7 +32,7 @@ WHY_UNEXPLAINED = (
 
 def print_diagnosis(found: Diagnosed, console: Console) -> None:
     summary = found.summary
-    for line in _lead(summary):
+    for line in lead(summary):
         console.print(Text(line, "bold"))
     if agents := list(summary.by_agent.items())[:_NAMED]:
         console.print(
@@ -62,7 +62,7 @@ def as_markdown(found: Diagnosed) -> bytes:
 
 def _markdown_blocks(found: Diagnosed) -> Iterator[str]:
     summary = found.summary
-    first, *others = _lead(summary)
+    first, *others = lead(summary)
     yield f"## Misstep: {first}"
     yield from others
     if summary.by_agent:
@@ -91,7 +91,7 @@ def _markdown_blocks(found: Diagnosed) -> Iterator[str]:
         yield to_markdown(tables, names_as_code=True).decode().rstrip()
 
 
-def _lead(summary: DiagnosisSummary) -> list[str]:
+def lead(summary: DiagnosisSummary) -> list[str]:
     if not summary.has_outcomes:
         return [
             f"Errors in {summary.failed:,} of {count(summary.runs, 'run')}",

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
-from typing import Literal, cast
+from typing import Literal
 
 import numpy as np
 from msgspec import Struct
@@ -30,7 +30,6 @@ from misstep.metrics.origins import find_origins
 from misstep.metrics.protocols import EVERY_STEP, F1_NOTE, METRIC_TITLES, STRICT, Pair
 from misstep.pages import wording
 from misstep.pages.tables import Table, percent
-from misstep.readers.files import StrPath
 from misstep.readers.predictions import Recorded
 from misstep.readers.scan import OnSkip
 
@@ -100,7 +99,8 @@ class OutcomeComparison(Comparison, kw_only=True):
     """The failures that are in no pattern. Like the patterns, on the tasks that are compared."""
 
 
-def compare(inputs: Inputs, options: ScoreOptions) -> Comparison:
+def compare(inputs: Inputs, given: Sequence[str | Version], options: ScoreOptions) -> Comparison:
+    """`given` are the two sides that `inputs` names, with their runs."""
     if inputs.labels:
         sides, truth = inputs.read_labelled()
         if len(sides) != 2:
@@ -110,7 +110,7 @@ def compare(inputs: Inputs, options: ScoreOptions) -> Comparison:
         raise MisstepError("--random-only needs --labels")
     if options != ScoreOptions(seed=options.seed):
         raise MisstepError("--only-predicted, --threshold and --tune-on need --labels")
-    versions = read_versions(map(str, cast("Sequence[StrPath]", inputs.verdicts)), inputs.skip)
+    versions = read_versions(given, inputs.skip)
     return _compare_agents(*versions, options.seed, inputs.skip)
 
 

@@ -75,7 +75,7 @@ class Inputs:
             ]
         items: list[Any] = [given] if isinstance(given, str | os.PathLike) else list(given)
         if items and all(isinstance(item, Verdict) for item in items):
-            return [Recorded(items[0].judge, {verdict.record_id: verdict for verdict in items})]
+            return [Recorded.of(items)]
         if items and all(isinstance(item, str | os.PathLike) for item in items):
             return read_judges(items, labels, self.skip)
         raise MisstepError("expected paths, the verdicts that `grade` returns, or a dict of either")

@@ -2,12 +2,11 @@
 
 from collections import Counter
 from collections.abc import Container, Iterator
-from pathlib import Path
 
 from msgspec import Struct
 
-from misstep.diagnosis.folder import read_patterns
 from misstep.diagnosis.job import Graded, Options, diagnosed
+from misstep.diagnosis.records import StoredPatterns
 from misstep.evaluation.versions import Version
 from misstep.pages.tables import Table, percent
 
@@ -68,10 +67,10 @@ class DiagnosisComparison(Struct, kw_only=True):
     notes: list[str]
 
 
-def compare_diagnoses(first: str, second: str) -> DiagnosisComparison:
+def compare_diagnoses(*sides: tuple[str, StoredPatterns]) -> DiagnosisComparison:
     from scipy.stats import fisher_exact
 
-    a, b = read_patterns(Path(first)), read_patterns(Path(second))
+    (first, a), (second, b) = sides
     runs = (a.passed + a.failed or 1, b.passed + b.failed or 1)
 
     def is_clear(counts: tuple[int, int]) -> bool:

@@ -1,9 +1,10 @@
 """A version of an agent, as `compare` is given it: its verdicts, its runs, or both."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from misstep.core.errors import MisstepError
 from misstep.core.files import RUN_STORE, RUN_VERDICTS
@@ -15,11 +16,20 @@ from misstep.readers.predictions import Recorded, name_and_path, read_judges, te
 from misstep.readers.scan import OnSkip, Skipped
 
 
+class Held(NamedTuple):
+    """Runs that a program holds, with their verdicts."""
+
+    pairs: Callable[[], Iterator[tuple[Trajectory, Verdict]]]
+
+    def runs(self, on_skip: OnSkip | None) -> Iterator[tuple[Trajectory, Verdict]]:
+        return self.pairs()
+
+
 @dataclass
 class Version:
     recorded: Recorded
     """It holds no verdicts if the logs were never graded."""
-    source: Source | None
+    source: Source | Held | None
     """None for verdicts that lie apart from their runs."""
 
     @property
@@ -37,7 +47,7 @@ class Version:
                 yield run, verdict
 
 
-def read_versions(given: Iterable[str], on_skip: OnSkip) -> tuple[Version, Version]:
+def read_versions(given: Iterable[str | Version], on_skip: OnSkip) -> tuple[Version, Version]:
     versions = [version for each in given for version in _versions(each, on_skip)]
     tell_apart([each.recorded for each in versions])
     if len(versions) != 2:
@@ -50,7 +60,9 @@ def not_two(sides: list[Recorded]) -> MisstepError:
     return MisstepError(f"a comparison takes two sets of verdicts, but these hold: {names}")
 
 
-def _versions(given: str, on_skip: OnSkip) -> list[Version]:
+def _versions(given: str | Version, on_skip: OnSkip) -> list[Version]:
+    if isinstance(given, Version):
+        return [given]
     # Held back, since every record of a log is skipped by the reader of verdicts.
     skips: list[Skipped] = []
     try:

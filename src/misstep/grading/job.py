@@ -106,6 +106,8 @@ class Outcome:
     judge: Judge
     summary: Summary = field(default_factory=Summary)
     verdicts: list[Verdict] = field(default_factory=list)
+    runs: Mapping[str, Trajectory] = field(default_factory=dict)
+    """By id, unless a folder holds them."""
     written: dict[str, Path] = field(default_factory=dict)
     """The reports, by their titles."""
     gates: list[GateResult] = field(default_factory=list)
@@ -175,6 +177,7 @@ async def grade(source: Input, job: Job, listener: Listener, *, collect: bool = 
             judge,
             summary,
             verdicts=list(graded.verdicts()) if collect else [],
+            runs=graded.runs if isinstance(graded, InMemory) else {},
             written={} if executor.waiting else _write_reports(graded, job),
             gates=[gate.check(summary, len(source.skipped)) for gate in gates],
             waiting=executor.waiting,

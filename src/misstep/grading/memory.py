@@ -20,36 +20,38 @@ from misstep.metrics.summary import Summary
 class InMemory:
     """It has the methods of a `JobFolder` that judging and reports use."""
 
+    is_loaded = True
+
     def __init__(self, masker: Masker, by: Sequence[str]) -> None:
         self._masker = masker
         self._by = by
 
     def load(self, runs: Iterable[Trajectory], settings: JobSettings, ruled: Ruled | None) -> None:
         self._ruled = ruled
-        self._runs = {run.record_id: run for run in runs}
+        self.runs = {run.record_id: run for run in runs}
         self.judge, self.inputs, self.skipped = settings.judge, settings.inputs, settings.skipped
         unscored = Verdict.unscored(NOT_REACHED)
-        self._verdicts = {id: unscored.about(run, self.judge) for id, run in self._runs.items()}
+        self._verdicts = {id: unscored.about(run, self.judge) for id, run in self.runs.items()}
 
     def counts(self) -> Counts:
         done = sum(each.status == "done" for each in self._verdicts.values())
-        return Counts(len(self._runs), done, 0)
+        return Counts(len(self.runs), done, 0)
 
     def judging(self) -> AbstractAsyncContextManager[None]:
         return nullcontext()
 
     def pending(self) -> Iterator[tuple[str, Trajectory]]:
-        return (item for item in self._runs.items() if self._verdicts[item[0]].status != "done")
+        return (item for item in self.runs.items() if self._verdicts[item[0]].status != "done")
 
     def put(self, answers: Mapping[str, Answer]) -> None:
         for id, (verdict, _) in answers.items():
-            self._verdicts[id] = self._ruled(self._runs[id], verdict) if self._ruled else verdict
+            self._verdicts[id] = self._ruled(self.runs[id], verdict) if self._ruled else verdict
 
     def verdicts(self) -> Iterator[Verdict]:
         return iter(self._verdicts.values())
 
     def pairs(self) -> Iterator[tuple[Trajectory, Verdict]]:
-        for id, run in self._runs.items():
+        for id, run in self.runs.items():
             # No report shows the reference or the rest of `meta`, and they need not be JSON.
             meta = {field: value_of(run, field) for field in ("model", *self._by)}
             yield self._masker.pair(replace(run, meta=meta, reference=None), self._verdicts[id])

@@ -22,6 +22,7 @@ from misstep.metrics.agreement import (
     reliability,
 )
 from misstep.pages.tables import Table, coefficient, with_interval
+from misstep.readers.predictions import Recorded
 from misstep.readers.scan import OnSkip
 
 AGREEMENT_FORMAT = 1
@@ -86,7 +87,7 @@ class _Run(NamedTuple):
     said: list[Rated | None]
 
 
-def agree(sources: Iterable[str], seed: int, on_skip: OnSkip) -> Agreement:
+def agree(sources: Iterable[str | Recorded], seed: int, on_skip: OnSkip) -> Agreement:
     raters = read_raters(sources, on_skip)
     if len(raters) < 2:
         raise MisstepError(

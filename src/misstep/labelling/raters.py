@@ -41,9 +41,12 @@ class Rater:
     """Runs that are unfinished, unscored or without labels."""
 
 
-def read_raters(sources: Iterable[str], on_skip: OnSkip) -> list[Rater]:
-    found: list[tuple[Rater, Path]] = []
+def read_raters(sources: Iterable[str | Recorded], on_skip: OnSkip) -> list[Rater]:
+    found: list[tuple[Rater, Path | None]] = []
     for source in sources:
+        if isinstance(source, Recorded):
+            found.append((_from_verdicts(source), None))
+            continue
         name, path = name_and_path(source)
         folder = review_folder(path)
         raters = _labellers(folder) if folder else list(_in_files(path, on_skip))
@@ -52,8 +55,8 @@ def read_raters(sources: Iterable[str], on_skip: OnSkip) -> list[Rater]:
         found += ((rater, path) for rater in raters)
     names = Counter(rater.name for rater, _ in found)
     seen: Counter[str] = Counter()
-    for rater, path in found:
-        name = f"{rater.name} ({path})" if names[rater.name] > 1 else rater.name
+    for rater, place in found:
+        name = f"{rater.name} ({place})" if place and names[rater.name] > 1 else rater.name
         seen[name] += 1
         rater.name = name if seen[name] == 1 else f"{name}#{seen[name]}"
     return [rater for rater, _ in found]

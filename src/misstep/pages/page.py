@@ -58,6 +58,11 @@ def render_page(
     return hashlib.sha256(b"".join(parts)).hexdigest()[:32].encode().join(parts)
 
 
+def render_fragment(package: str, template: str, **context: Any) -> str:
+    """HTML for another program's page, such as a notebook."""
+    return _templates(package).get_template(template).render(**context)
+
+
 def compile_templates(package: str, *names: str) -> None:
     """Ahead of time, for a caller that would otherwise be waiting."""
     for name in names:
@@ -101,6 +106,7 @@ def _templates(package: str) -> "Environment":
     templates.filters |= {
         "script_json": _script_json,
         "one_line": wording.one_line,
+        "visible": wording.visible,
         "counted": wording.count,
         "number": "{:,}".format,
     }

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -44,6 +44,10 @@ class Recorded:
     path: Path | None = None
     repeats: int = 0
     """Predictions that a later one for the same run replaced."""
+
+    @classmethod
+    def of(cls, verdicts: Sequence[Verdict], name: str | None = None) -> "Recorded":
+        return cls(name or verdicts[0].judge, {each.record_id: each for each in verdicts})
 
 
 class _Prediction(NamedTuple):

@@ -93,7 +93,7 @@ def load_degrader(spec: str, options: JudgeOptions, meter: Meter, concurrency: i
 
     if judge_class(spec).role != "chat":
         raise MisstepError(
-            f"--judge {spec}: writing distractors takes a chat model, as in openai:MODEL, "
+            f"--writer {spec}: writing distractors takes a chat model, as in openai:MODEL, "
             "anthropic:MODEL or hf:NAME_OR_PATH; leave it out to use none"
         )
     return Degrader(chat_client(spec, options, meter), concurrency)

@@ -1,24 +1,22 @@
-"""The Python API. It mirrors the commands."""
+"""`read` and `grade`, and how keywords become a job."""
 
 import dataclasses
 import os
 import warnings
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from misstep.core import jsonio
+from misstep.api.notebook import progress
+from misstep.api.results import GradeResult
 from misstep.core.concurrency import run_blocking
 from misstep.core.errors import CostLimitError, RecordError
 from misstep.core.skips import SkipTeller
 from misstep.core.trajectory import Trajectory
-from misstep.core.verdict import Verdict
 from misstep.grading import job as grading
-from misstep.grading.gates import GateResult
 from misstep.judges.base import DEFAULT_CONCURRENCY, JudgeOptions
 from misstep.judges.rules import rulebook_from
-from misstep.metrics.pass_rates import PassRateSummary
 from misstep.models.meter import Meter
 from misstep.pages.pass_rates import pass_rate_notes
 from misstep.readers import Reading, as_trajectories
@@ -26,23 +24,12 @@ from misstep.readers.files import StrPath
 from misstep.readers.selection import Selection
 
 Runs = Iterable[Trajectory | dict[str, Any] | list[Any]]
-Verdicts = StrPath | Iterable[Verdict]
 
-_PATHS = ("junit", "markdown", "write_requests")
-_SWITCHES = ("dry_run", "batch", "ray", "ray_workers")
-
-
-class GradeResult(list[Verdict]):
-    """What `grade` returns: a verdict for each run, in order. A dry run has none."""
-
-    estimate: grading.Estimate | None = None
-    """With `dry_run`: `runs`, `calls`, `cached_calls`, `input_tokens`, `output_tokens`, `cost`."""
-    gates: Sequence[GateResult] = ()
-    """For each gate in `fail_on`, its `name`, whether it `passed`, and the `reason`."""
-    waiting: int = 0
-    """How many runs are unscored only until a batch's replies are in."""
-    outcomes: PassRateSummary | None = None
-    """The runs' own `pass_rate`, with its `interval`, `pass_hat_k`, `flaky_tasks`, `breakdowns`."""
+_PATHS = ("out", "junit", "markdown", "write_requests")
+_AS_GIVEN = (
+    *("report", "fresh", "reference", "concurrency", "max_cost"),
+    *("dry_run", "batch", "ray", "ray_workers"),
+)
 
 
 def read(*paths: StrPath, format: str | None = None, strict: bool = False) -> Iterator[Trajectory]:
@@ -59,7 +46,7 @@ class _Stream(Iterator[Trajectory]):
     """It remembers its files and the skipped records, which a report and a gate must count."""
 
     def __init__(self, paths: Sequence[StrPath], format: str | None, strict: bool) -> None:
-        teller = SkipTeller(_warn)
+        teller = SkipTeller(warn)
         reading = Reading(paths, format, _refuse if strict else teller)
 
         def runs() -> Generator[Trajectory]:
@@ -68,7 +55,7 @@ class _Stream(Iterator[Trajectory]):
             finally:
                 teller.finish()
             for line in reading.trials.troubles.lines():
-                _warn(line)
+                warn(line)
 
         self._runs = runs()
         self.close = self._runs.close
@@ -80,7 +67,7 @@ class _Stream(Iterator[Trajectory]):
 
 
 def grade(
-    trajectories: Runs,
+    trajectories: Runs | StrPath,
     judge: object = "builtin",
     *,
     out: StrPath | None = None,
@@ -93,11 +80,20 @@ def grade(
 ) -> GradeResult:
     """Label every step of every run, and return a verdict for each run, in order.
 
-    A run is a `Trajectory`, a record in any format that `read` takes, or a list of messages.
-    `judge` is a SPEC, or your own function. With `out`, the work is stored in that run folder as
-    it arrives, and resumed from it. Every other flag of `misstep grade` is a keyword too, such as
-    `outcomes`, `rules`, `where`, `dry_run`, `fail_on` or `batch`. A failed gate does not raise: see
-    the result's `gates`. It can be called inside a running event loop.
+    It can be called inside a running event loop, as in a notebook.
+
+    Args:
+        trajectories: The path of logs, or runs. A run is a `Trajectory`, a record in any format
+            that `read` takes, or a list of messages.
+        judge: A SPEC such as "openai:MODEL", or your own function.
+        out: A run folder. The work is stored there as it arrives, and resumed from there.
+        report: Whether to write `report.html` in `out`.
+        fresh: Judge again what `out` already holds.
+        reference: Let the judge see reference answers and hidden scripts.
+        concurrency: How many runs are judged at once.
+        max_cost: US dollars. The runs that it does not cover come back unscored.
+        **options: Any other flag of `misstep grade`, such as `outcomes`, `rules`, `where`,
+            `dry_run`, `fail_on` or `batch`. A failed gate does not raise: see the result's `gates`.
     """
     return run_blocking(
         grade_async(
@@ -115,7 +111,7 @@ def grade(
 
 
 async def grade_async(
-    trajectories: Runs,
+    trajectories: Runs | StrPath,
     judge: object = "builtin",
     *,
     out: StrPath | None = None,
@@ -128,44 +124,49 @@ async def grade_async(
 ) -> GradeResult:
     """`grade`, to be awaited."""
     format = options.pop("format", None)
-    source = trajectories.input if isinstance(trajectories, _Stream) else grading.Input(())
-    source = source._replace(runs=as_trajectories(trajectories, format))
-    flags = {name: options.pop(name) for name in _SWITCHES if name in options}
-    paths = {name: options.pop(name, None) for name in _PATHS} | {"out": out}
+    if isinstance(trajectories, str | os.PathLike):
+        trajectories = read(trajectories, format=format)
+    named = {"report": report, "fresh": fresh, "reference": reference, "concurrency": concurrency}
+    job = job_from(judge, out=out, max_cost=max_cost, **named, **options)
+    outcome = await grading.grade(input_of(trajectories, format), job, Warnings())
+    if outcome.not_redone and not outcome.waiting:
+        warn(f"{outcome.not_redone:,} earlier verdicts stay, as nothing has replaced them.")
+    for note in pass_rate_notes(outcome.summary.outcomes):
+        warn(note)
+    runs = job.out or outcome.runs
+    result = GradeResult._made(outcome.verdicts, outcome.summary, runs, job.options.mask)
+    result.estimate, result.gates, result.waiting = outcome.estimate, outcome.gates, outcome.waiting
+    result.outcomes = None if outcome.estimate else result.outcomes
+    return result
+
+
+def input_of(runs: Runs, format: str | None) -> grading.Input:
+    source = runs.input if isinstance(runs, _Stream) else grading.Input(())
+    return source._replace(runs=as_trajectories(runs, format))
+
+
+def job_from(judge: object, **options: Any) -> grading.Job:
+    flags = {name: options.pop(name) for name in _AS_GIVEN if name in options}
+    paths = {name: options.pop(name, None) for name in _PATHS}
     flags |= {name: Path(path) for name, path in paths.items() if path is not None}
     chosen = {each.name: options.pop(each.name, None) for each in dataclasses.fields(Selection)}
-    job = grading.Job(
+    return grading.Job(
         selection=Selection(**{name: value for name, value in chosen.items() if value is not None}),
         rulebook=rulebook_from(options.pop("rules", None), options.pop("rule", None)),
         judge=judge,
-        report=report,
-        fresh=fresh,
-        reference=reference,
-        concurrency=concurrency,
-        max_cost=max_cost,
         fail_on=_listed(options.pop("fail_on", None)),
         by=_listed(options.pop("by", None)),
         read_replies=list(map(Path, _listed(options.pop("read_replies", None)))),
         options=JudgeOptions.from_keywords(options),
         **flags,
     )
-    outcome = await grading.grade(source, job, _Warnings())
-    if outcome.not_redone and not outcome.waiting:
-        old = f"{outcome.not_redone:,} earlier verdicts stay, as nothing has replaced them."
-        warnings.warn(old, stacklevel=2)
-    for note in pass_rate_notes(outcome.summary.outcomes):
-        warnings.warn(note, stacklevel=2)
-    result = GradeResult(outcome.verdicts)
-    result.estimate, result.gates, result.waiting = outcome.estimate, outcome.gates, outcome.waiting
-    result.outcomes = None if outcome.estimate else outcome.summary.outcomes
-    return result
 
 
 def _listed(given: Any) -> list[Any]:
     return [given] if isinstance(given, str | os.PathLike) else list(given or ())
 
 
-class _Warnings:
+class Warnings:
     """A job's `Listener`. Python hears only of what costs money or changes a figure."""
 
     def note(self, text: str) -> None:
@@ -175,49 +176,15 @@ class _Warnings:
         warnings.warn(text, stacklevel=2)
 
     @contextmanager
-    def judging(self, graded: object, meter: Meter) -> Iterator[Callable[[bool], None]]:
+    def judging(self, graded: grading.Graded, meter: Meter) -> Iterator[Callable[[bool], None]]:
         try:
-            yield lambda failed: None
+            with progress(graded, meter) as advance:
+                yield advance
         except CostLimitError as error:
             self.warn(str(error))
 
 
-def score(
-    verdicts: Verdicts | Sequence[StrPath] | Mapping[str, Verdicts],
-    labels: StrPath | Iterable[Trajectory],
-    *,
-    only_predicted: bool = False,
-    random_only: bool = False,
-    threshold: float | None = None,
-    tune_on: str | None = None,
-    seed: int = 0,
-) -> dict[str, Any]:
-    """Measure judges against labels, and return what `misstep score --json` prints.
-
-    `verdicts` is a path, a list of paths, what `grade` returned, or a dict of those by the judge's
-    name. `labels` is a path, such as a review folder, or labelled runs.
-    """
-    from misstep.evaluation import scoring
-    from misstep.evaluation.inputs import Inputs, ScoreOptions
-    from misstep.labelling.truth import truth_of
-
-    options = ScoreOptions(
-        only_predicted=only_predicted, threshold=threshold, tune_on=tune_on, seed=seed
-    )
-    given = [labels] if isinstance(labels, str | os.PathLike) else truth_of(as_trajectories(labels))
-    teller = SkipTeller(_warn)
-    inputs = Inputs(verdicts, given, random_only, on_skip=teller)
-    try:
-        card = scoring.score(inputs, options).card
-    finally:
-        teller.finish()
-        # Raised here, so that they point at the caller's line.
-        for warning in inputs.warnings:
-            warnings.warn(warning, stacklevel=2)
-    return dict(jsonio.loads(jsonio.dumps(card)))
-
-
-def _warn(text: str) -> None:
+def warn(text: str) -> None:
     warnings.warn(text, stacklevel=2)
 
 

@@ -1,0 +1,174 @@
+"""The functions beside `grade`, their frames and their HTML, on the example shop."""
+
+import asyncio
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import misstep
+from examples import shop
+from tests.diagnosis.test_model import failures, model
+from tests.loopback import Loopback
+from tests.support import call, cli, read_jsonl, result, say, user, write_jsonl
+
+KEY = "sk-ant-api03-" + "aB3dE5gH7j" * 9
+
+
+@pytest.fixture
+def logs():
+    write_jsonl("after.jsonl", shop.runs(misstep.Guard(rules=shop.RULES)))
+    return write_jsonl("before.jsonl", shop.runs())
+
+
+def printed(*arguments):
+    return json.loads(cli(*arguments, "--json").stdout)
+
+
+def test_diagnose_gives_what_the_command_gives_from_every_kind_of_input(logs):
+    summary = printed("diagnose", logs, "--out", "why")
+    lines = read_jsonl("why/diagnoses.jsonl")
+    graded = misstep.grade(logs, out="run")
+    inputs = (logs, [logs], "run", graded, misstep.grade(logs), misstep.read(logs), shop.runs())
+    for found in (*map(misstep.diagnose, inputs), misstep.load("why")):
+        assert found.summary == summary
+        assert [(each.record_id, each.step) for each in found] == [
+            (each["record_id"], each["step"]) for each in lines
+        ]
+    assert len(lines) == 21
+
+
+def test_diagnose_writes_only_if_asked_and_never_over_its_input(logs):
+    before = set(Path().iterdir())
+    misstep.diagnose(logs)
+    assert set(Path().iterdir()) == before
+    misstep.diagnose(logs, out="why", where='meta.job == "cancel"')
+    assert len(read_jsonl("why/diagnoses.jsonl")) == 3
+    with pytest.raises(misstep.MisstepError, match="would be overwritten"):
+        misstep.diagnose(logs, out="why", markdown=logs)
+
+
+def test_a_model_diagnoses_inside_an_event_loop_and_its_patterns_are_reused():
+    async def cell():
+        with Loopback(model) as server:
+            judge = {"judge": "openai:m", "base_url": server.url, "cache": False}
+            assert misstep.diagnose(failures(4), dry_run=True, **judge).estimate.calls == 4
+            before = misstep.diagnose(failures(12, 2, 2), **judge)
+            server.requests.clear()
+            after = misstep.diagnose(failures(1, 2, 13), patterns=before, **judge)
+        assert not any("Find the patterns" in each.text for each in server.requests)
+        return misstep.compare(before, after)
+
+    assert asyncio.run(cell())["clear"] == ["named:ends-too-soon"]
+    assert not Path("model").exists()
+
+
+def test_compare_select_and_agree_give_what_their_commands_give(logs):
+    first = misstep.grade(logs, rules=shop.RULES, out="first")
+    second = misstep.grade("after.jsonl", rules=shop.RULES, out="second")
+    compared = printed("compare", "first", "second")
+    assert compared["conclusion"] == "better"
+    held = misstep.grade(shop.runs(), rules=shop.RULES)
+    for pair in (("first", Path("second")), (first, second), (held, "second")):
+        assert misstep.compare(*pair) == compared
+
+    selected = printed("select", "first", "--labels", logs)
+    assert misstep.select(held, labels=logs) == misstep.select("first", labels=logs) == selected
+    assert selected["picks"]["A102"] == "A102:1"
+
+    plain = misstep.grade(logs, out="plain")
+    agreed = printed("agree", "a=first/verdicts.jsonl", "b=plain/verdicts.jsonl")
+    assert misstep.agree({"a": first, "b": "plain/verdicts.jsonl"})["pairs"] == agreed["pairs"]
+    assert misstep.agree(first, plain)["overall"] == agreed["overall"]
+
+
+def test_two_judges_are_compared_on_labels(logs):
+    ruled, plain = misstep.grade(logs, rules=shop.RULES), misstep.grade(logs)
+    labelled = list(misstep.read(logs))
+    for run, verdict in zip(labelled, ruled, strict=True):
+        run.step_labels = verdict.step_labels
+    compared = misstep.compare(plain, ruled, labels=labelled)
+    assert (compared["compares"], compared["conclusion"]) == ("judges", "better")
+
+
+def test_load_gives_what_grade_gave_and_needs_neither_logs_nor_judge(logs):
+    graded = misstep.grade(logs, rules=shop.RULES, out="run")
+    logs.unlink()
+    loaded = misstep.load("run")
+    assert (loaded, loaded.summary) == (graded, graded.summary)
+    assert loaded.to_polars("steps").equals(graded.to_polars("steps"))
+    assert (loaded.summary["with_errors"], loaded.summary["pass_rates"]["failed"]) == (12, 21)
+    assert pickle.loads(pickle.dumps(loaded)).summary == loaded.summary
+
+
+@pytest.mark.parametrize("table", ["runs", "steps", "patterns"])
+def test_pandas_and_polars_hold_the_same_values(table):
+    graded = misstep.grade(shop.runs(), rules=shop.RULES)
+    for found in [graded, misstep.diagnose(graded)][: 1 if table == "steps" else 2]:
+        rows = found.to_polars(table).to_dicts()
+        assert rows
+        assert json.loads(found.to_pandas(table).to_json(orient="records")) == rows
+
+
+def test_frames_hold_labels_and_meta_in_the_lists_order():
+    graded = misstep.grade(shop.runs(), rules=shop.RULES)
+    graded.sort(key=lambda each: each.first_error is None)
+    first = graded.to_polars().row(0, named=True)
+    wanted = {"record_id": "A101:0", "outcome": "failed", "first_error": 4, "job": "refund"}
+    assert first.items() >= wanted.items()
+    steps = graded.to_pandas("steps").query("record_id == 'A101:0'")
+    assert list(zip(steps.step, steps.label, strict=True))[:2] == [(2, 1), (4, -1)]
+    assert graded.to_polars("patterns").select("rule", "count").row(0) == (first["rule"], 12)
+    by_job = misstep.diagnose(graded).to_pandas().groupby("job").size().to_dict()
+    assert by_job == {"cancel": 3, "redirect": 6, "refund": 12}
+
+
+def test_any_meta_becomes_a_column_and_an_unscored_run_has_no_counts():
+    metas = [
+        {"state": "x", "cost": 1, "seed": np.int64(7), "mixed": 1, "llm": {"t": 0.5}, "big": 2**70},
+        {"cost": 0.5, "mixed": "one", "tags": ["a"], "object": Path("p"), "half": "\ud800"},
+    ]
+    messages = [misstep.Message("assistant", "Hi \udfff")]
+    runs = [misstep.Trajectory(messages=messages, meta=meta) for meta in metas]
+    graded = misstep.grade(runs, lambda run: 1 / 0)
+    one, other = graded.to_polars().to_dicts()
+    assert (one["state"], one["errors"], one["irreversible"]) == ("unscored", None, None)
+    assert [one[n] for n in ("meta.state", "seed", "llm.t", "mixed")] == ["x", 7, 0.5, "1"]
+    assert [other[n] for n in ("cost", "seed", "tags", "object")] == [0.5, None, '["a"]', "p"]
+    assert graded.to_pandas("steps").label.isna().all()
+    assert list(graded.to_pandas("patterns").columns[:2]) == ["title", "category"]
+
+
+def test_a_logs_text_stays_text_and_its_secrets_stay_masked():
+    tool = "<img src=x onerror=alert(1)>"
+    messages = [user(f"<script>1</script> {KEY}"), call(tool), result("ok"), say("Done.")]
+    run = {"record_id": "<b>", "messages": messages, "reward": 0, "expected_actions": [], "k": KEY}
+    reason = misstep.Finding(reason=f"<script> {KEY}")
+    graded = misstep.grade([run], lambda _: misstep.Verdict(step_labels={1: -1}, steps={1: reason}))
+    found = misstep.diagnose(graded)
+    for shown in (graded, found, graded.show(0), found.show("<b>")):
+        html = shown._repr_html_()
+        assert "&lt;img" in html
+        assert not any(text in html for text in ("<img", "<script", KEY))
+    tables = (graded.to_pandas("steps"), graded.to_pandas(), found.to_pandas())
+    assert KEY not in "".join([repr(graded.show(0)), *(each.to_csv() for each in tables)])
+
+
+@pytest.mark.parametrize(
+    ("attempt", "message"),
+    [
+        (lambda: misstep.load("."), "not a folder that `grade` or `diagnose` wrote"),
+        (lambda: misstep.diagnose(shop.runs(), judge_all=True), "needs a model"),
+        (lambda: misstep.diagnose(shop.runs(), fail_on="error"), "an option of `grade`"),
+        (lambda: misstep.diagnose(shop.runs()).to_pandas("steps"), "one of runs, patterns"),
+        (lambda: misstep.grade(shop.runs()).show("A1"), "look like 'A100:0'"),
+        (lambda: misstep.compare(misstep.diagnose(shop.runs()), []), "only with another"),
+        (lambda: misstep.compare(shop.runs(), shop.runs()), "verdicts that `grade` returns"),
+        (misstep.agree, "needs two raters"),
+    ],
+)
+def test_a_mistake_is_named(attempt, message):
+    with pytest.raises(misstep.MisstepError, match=message):
+        attempt()
