@@ -39,7 +39,7 @@ from misstep.cli.output import (
 )
 from misstep.core.errors import MisstepError
 
-_BY_JOB = {
+BY_JOB = {
     "Find and explain failures": ("diagnose", "grade", "compare", "report", "convert"),
     "Prevent them": ("rules", "guard"),
     "Label runs and measure judges": (
@@ -53,7 +53,7 @@ _BY_JOB = {
 class _Grouped(TyperGroup):
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         width = max(map(len, self.commands))
-        for job, names in _BY_JOB.items():
+        for job, names in BY_JOB.items():
             with formatter.section(job):
                 formatter.write_dl(
                     [(n.ljust(width), self.commands[n].get_short_help_str(100)) for n in names]
