@@ -22,7 +22,8 @@ _PAGE_COUNT_IN_HEADER = slice(28, 32)
 def _rescue(path: Path, outputs: Iterable[Path], cause: object) -> MisstepError:
     """Nothing is deleted. The command stops, as going on may cost money that a backup would save.
 
-    Only results are rescued, since a command loads its items anew.
+    Only results are rescued, since a command loads its items anew. `verdicts.jsonl` is no help, as
+    it does not say which input each verdict was for.
     """
     with TemporaryDirectory(prefix=".rescue-", dir=path.parent) as scratch:
         new = Path(scratch, path.name)

@@ -1,4 +1,7 @@
-"""Keeping secrets out of what is sent to a model or put in a report."""
+"""Keeping secrets out of what is sent to a model or put in a report.
+
+Nothing is masked for its randomness alone, so that order numbers and commit ids stay.
+"""
 
 import re
 from collections.abc import Sequence

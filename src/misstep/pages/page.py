@@ -2,6 +2,9 @@
 
 A feature keeps its page in its own `templates/` and `static/`. What is not there is looked for
 in this package's.
+
+Scripts are ES modules that the browser links, so there is no build step. An import map points
+`pages/NAME` at a `data:` URL here, and at `/static/pages/` in the review app.
 """
 
 import base64
@@ -75,7 +78,10 @@ def csp_hash(source: str) -> str:
 
 
 def _module_url(package: str, name: str) -> str:
-    """A module as a URL, less its top-level comments. Stack traces call it by its name."""
+    """A module as a URL, less its top-level comments. Stack traces call it by its name.
+
+    Comments are told by how a line starts, so no code may start a line with `//`, `/**` or ` *`.
+    """
     lines = _static(package, name).splitlines(keepends=True)
     code = "".join(line for line in lines if not line.startswith(("//", "/**", " *")))
     return f"data:text/javascript,{code}//# sourceURL={name}".translate(_URL_ESCAPES)

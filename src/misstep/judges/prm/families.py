@@ -1,6 +1,7 @@
 """The families of reward models: how to recognise each, load it, and write its input.
 
-A new one is an entry in `FAMILIES`.
+Each input follows its authors' public code, as a model's scores mean something
+only in the format that it was trained on. A new one is an entry in `FAMILIES`.
 """
 
 import re

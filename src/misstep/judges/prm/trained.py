@@ -1,5 +1,8 @@
 """A model that `misstep train` wrote: what it is shown of each step, and how it scores that.
 
+Each step has a window of its own, made from the messages up to it. So no run is too long, and not
+even a model that reads both ways sees the step's result. The price is one pass for each step.
+
 A change in what it is shown needs a new `MODEL_FORMAT`.
 """
 

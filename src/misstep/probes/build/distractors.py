@@ -1,6 +1,7 @@
 """A question's wrong options: drawn from real runs, or written and checked by a chat model.
 
-They are drawn so that the options alone say nothing about which is right.
+They are drawn so that the options alone say nothing about which is right. They are never
+filtered against the audit, which would then no longer be an independent check.
 """
 
 from collections import Counter, defaultdict

@@ -115,6 +115,7 @@ def chat(group: Group, neutral: Neutral, left_out: LeftOut) -> Iterator[Row]:
 
 
 def rewards(group: Group, neutral: Neutral, left_out: LeftOut) -> Iterator[Row]:
+    """A step's reward is its own label. Adding later steps' rewards would pay for padding."""
     given = [_targets(run, labels, neutral, left_out) for run, labels in group]
     pooled = [reward for each in given for reward in each.values()]
     mean, deviation = (fmean(pooled), pstdev(pooled)) if pooled else (0, 0)
