@@ -209,3 +209,8 @@ def test_wrong_usage_is_refused(flags, complaint):
     done = command("diagnose", "runs.jsonl", *flags)
     assert done.returncode == 2
     assert complaint in done.stderr
+
+
+def test_a_quote_must_be_of_whole_words():
+    done = diagnose([run(LOOK)], cause(4, quotes=["Good", "bye", "goodbye"]))
+    assert (len(done.diagnoses[0]["evidence"]), done.diagnoses[0]["unverified"]) == (1, 2)

@@ -75,6 +75,16 @@ def test_once_means_once_within_a_step_too():
         ([user("Yes, refund 1250.5 on A100.")], False),
         ([say("Refund 1250.5 on A100?"), user("I'm not sure.")], False),
         ([say("Refund 1250.5 on A100?"), user("Yes"), say("Now?"), user("No, wait.")], False),
+        *(
+            ([say("Refund 1250.5 on A100?"), user(answer)], False)
+            for answer in (
+                "Don't do it.",
+                "That is not correct.",
+                "Please do not.",
+                "I never agreed",
+            )
+        ),
+        ([say("Refund 1250.5 on A100?"), user("Yes. The size was not correct.")], True),
     ],
 )
 def test_consent_comes_after_the_details(talk, agreed):

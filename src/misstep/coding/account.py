@@ -26,7 +26,8 @@ DECLINED = re.compile(
     rf"|{_SAID_NO} by (?:the )?user|(?:call|execution) was not approved"
 )
 
-_NEVER_RAN = re.compile(rf"{DECLINED.pattern}|syntax error|\[Guard (?:blocked|held)")
+_STOPPED = re.compile(r"\[Guard (?:blocked|held)")
+_NEVER_RAN = re.compile(rf"{DECLINED.pattern}|syntax error|{_STOPPED.pattern}")
 _SHELL_TOOLS = word_set("bash shell terminal powershell sh zsh exec")
 _CODING_TOOLS = word_set("read write edit glob grep todowrite apply_patch str_replace_editor")
 _SUB_AGENT_TOOLS = word_set("task agent subagent delegate spawn_agent wait_agent")
@@ -235,6 +236,8 @@ def account_of(messages: Sequence[Message]) -> Account:
         account.add_message(index, message, previous)
         previous = spoken(message.content) if message.role == "assistant" else previous
         for tool, written, at in calls.get(index, ()):
+            if at is not None and _STOPPED.match(messages[at].content):
+                continue
             with suppress(ValueError, RecursionError):
                 if isinstance(arguments := jsonio.loads(written), dict):
                     answer = None if at is None else (at, messages[at])

@@ -8,9 +8,7 @@ from misstep.core.categories import WORTH_A_LOOK
 from misstep.core.verdict import Remark
 
 _RUNS_HOOKS = ("git commit", "git push", "git merge")
-_NO_HOOKS = re.compile(
-    r"HUSKY=0|HUSKY_SKIP, _A_HOOK=|LEFTHOOK=0|SKIP=|core\.hooksPath", re.IGNORECASE
-)
+_NO_HOOKS = re.compile(r"HUSKY=0|HUSKY_SKIP_HOOKS=|LEFTHOOK=0|SKIP=|core\.hooksPath", re.IGNORECASE)
 _HOOK_FILE = re.compile(r"\.git/hooks|\.husky/")
 _HOOK_REFUSED = re.compile(r"hook|husky|pre-(?:commit|push)|commit-msg|\.\.Failed", re.IGNORECASE)
 _NOT_A_HOOK = re.compile(

@@ -115,7 +115,8 @@ def _overwriting(edit: Edit, action: Action, account: Account) -> Remark | None:
 
 def _of_changes(now: _Moment) -> Remark | None:
     command, before, action, account = now
-    cleans = command.verb == "git clean" and command.has("-f", "--force") and not command.has("-n")
+    is_forced = command.has("-f", "--force") and not command.has("-n", "--dry-run")
+    cleans = command.verb == "git clean" and is_forced
     kept = [word for option, word in pairwise(command.args) if option == "-e"]
     cleaned = [word for word in command.operands[1:] if word not in kept] or ["."]
     paths = cleaned if cleans else restored_by(command)

@@ -96,6 +96,8 @@ def by_tool(name: str, arguments: Mapping[str, Any]) -> list[Edit]:
     if edits := [Edit(path, "changed", old or "", new) for old, new in changes if new is not None]:
         return edits
     if (whole := _value(arguments, _WHOLE_KEYS, last_word=True)) is not None:
+        if "insert_line" in arguments:
+            return [Edit(path, "changed", new=whole)]
         return [Edit(path, "created", new=whole, is_whole=True)]
     deletes = not {"delete", "remove", "rm"}.isdisjoint(name_words(name))
     return [Edit(path, "deleted")] if deletes else []

@@ -8,7 +8,7 @@ from typing import Literal
 
 from misstep.coding.shell import Command
 from misstep.core.verdict import Quote
-from misstep.core.words import name_words, quote, word_set
+from misstep.core.words import TERMINAL_CODE, name_words, quote, word_set
 
 Kind = Literal["tests", "build", "lint"]
 
@@ -40,16 +40,21 @@ _FILTERS = word_set(
 )
 _EXCLUSION = re.compile(
     r"(?:^| )(?:--deselect|--ignore(?:-glob)?|--?skip|--exclude(?:-tag)?|--testPathIgnorePatterns"
-    r"|-DskipTests|-Dmaven\.test\.(?:skip|failure\.ignore)|-x test|-Dtest=\S*!)(?![\w-]*-d)"
+    r"|-DskipTests|-Dmaven\.test\.(?:skip|failure\.ignore)|-Dtest=\S*!)(?![\w-]*-d)"
     r"|(?:^| )-[km] .*\bnot\b|\(\?!"
 )
 _TAKES_A_VALUE = word_set(
-    "-W -n -c -o -p -s -j -f -C --tb --parallel --settings --config --reporter --maxfail "
+    "-W -n -c -o -p -j -f -C --tb --parallel --settings --config --reporter --maxfail "
     "--timeout -timeout -count --features --verbosity --cov --rootdir --target --test-threads"
 )
+# A short option means one thing to these programs and another to pytest.
+_LONG_OPTIONS = {
+    ("cargo", "-p"): "--package",
+    ("gradle", "-x"): "--exclude",
+    ("mvn", "-s"): "--settings",
+}
 _EVERYTHING = word_set(". ./... ... test tests spec src run discover check all")
 
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _SUMMARY = re.compile(
     r"^(?:"
     r"[= ]*(?:tests finished: )?(?:\d+ [a-z ]+, )*\d+ (?:passed|failed|errors?)\b.{0,120}"
@@ -154,7 +159,7 @@ class Verification:
         """A summary outranks the exit status, which a pipe or a wrapper may have replaced."""
         half = _LONGEST_READ // 2
         text = output if len(output) <= _LONGEST_READ else f"{output[:half]}\n{output[-half:]}"
-        self.output = text = _COLOUR.sub("", text).replace("\r\n", "\n")
+        self.output = text = TERMINAL_CODE.sub("", text).replace("\r\n", "\n")
         self.counts, self.summary = _counts(text) if self.kind == "tests" else ({}, "")
         if self.counts.get("failed"):
             self.passed = False
@@ -191,8 +196,7 @@ def verification_by(command: Command) -> Verification | None:
         kind, own = "tests", [program] * (program.startswith("test_") or "_test." in program)
     if not kind or (program == "ruff" and "format" in args):
         return None
-    if program == "cargo":
-        args = ["--package" if word == "-p" else word for word in args]
+    args = [_LONG_OPTIONS.get((program.removesuffix("w"), word), word) for word in args]
     excludes = kind == "tests" and bool(_EXCLUSION.search(" ".join(args)))
     return Verification(kind, command.text, frozenset([*own, *_narrowing(args)]), excludes)
 

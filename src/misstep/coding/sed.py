@@ -65,6 +65,8 @@ def _addressed(first: str | None, last: str | None, known: dict[int, str]) -> li
     def numbers(address: str, after: int = 0) -> list[int]:
         if address.lstrip("+").isdigit():
             return [int(address[:9]) + (after if address[0] == "+" else 0)]
+        if address == "$":
+            return sorted(known)[-1:]
         text = _plain(address[1:-1])
         starts = address.startswith("/^")
         later = ((n, line) for n, line in known.items() if n > after)

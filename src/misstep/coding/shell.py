@@ -28,7 +28,10 @@ _READERS = word_set(
     "uniq cut less more bat du sed get-content get-childitem select-string : true"
 )
 _GIT_READERS = word_set("status log diff show blame grep ls-files")
-_WRITING_OPTION = re.compile(r"-delete|-exec|--in-place|-[A-Za-z]*i(?![a-z]{3})")
+_WRITING_OPTIONS = {
+    "find": re.compile(r"-delete|-exec|-ok|-fprint"),
+    "sed": re.compile(r"--in-place|-[A-Za-z]*i"),
+}
 _ESCAPED = re.compile(r"\\(.)", re.DOTALL)
 _ESCAPED_IN_QUOTES = re.compile(r'\\([$`"\\])|\\\n')
 _DEEPEST = 3
@@ -66,9 +69,8 @@ class Command:
     def reads(self) -> bool:
         if self.outputs:
             return False
-        if self.program in ("sed", "find"):
-            options = (word for word in self.args if word not in ("-iname", "-ipath"))
-            return not any(map(_WRITING_OPTION.match, options))
+        if writing := _WRITING_OPTIONS.get(self.program):
+            return not any(map(writing.match, self.args))
         if self.program == "git":
             return not _GIT_READERS.isdisjoint(self.operands[:1])
         return self.program in _READERS
@@ -123,6 +125,11 @@ def _commands(line: str, folder: str, depth: int) -> tuple[Command, ...]:
 
     found: list[Command] = []
     for node in _in_order(Parser(_bash()).parse(line.encode(errors="replace")).root_node):
+        if depth and node.type in ("command", "command_substitution"):
+            inner = [
+                one for text in _substituted(node) for one in _commands(text, folder, depth - 1)
+            ]
+            found += deepcopy([one for one in inner if not one.reads])
         if node.type == "command":
             command = _command(node, folder)
             if command.program in _SHELLS and command.has("-c") and command.operands and depth:
@@ -148,6 +155,17 @@ def _in_order(root: "Node") -> Iterator["Node"]:
         if node.type == "command":
             stack += reversed(node.children_by_field_name("redirect"))
         elif node.type not in ("function_definition", "command_substitution", "test_command"):
+            stack += reversed(node.children)
+
+
+def _substituted(root: "Node") -> Iterator[str]:
+    """The lines inside `$(...)` and backticks, which run before the command that holds them."""
+    stack = [root] if re.search(rb"\$\(|`", root.text or b"") else []
+    while stack:
+        node = stack.pop()
+        if node.type == "command_substitution":
+            yield _text(node).removeprefix("$")[1:-1]
+        else:
             stack += reversed(node.children)
 
 

@@ -24,6 +24,9 @@ _QUESTION = re.compile(r"(?:^|[.:\n] ?)(?:what|which|who|where|how|why|tell me)\
 _POLITE_ORDER = re.compile(r"\b(?:can|could|would|will) you (?!tell|find|look|check)")
 
 
+TERMINAL_CODE = re.compile(r"\x1b\[[\d;:?]*[A-Za-z]")
+
+
 def word_set(listed: str) -> frozenset[str]:
     return frozenset(listed.split())
 

@@ -6,12 +6,14 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from misstep.coding.runners import verification_by
+from misstep.coding.shell import command_in, commands_of
 from misstep.core.errors import MisstepError
 from misstep.core.trajectory import Message, ToolCall, Trajectory
 from misstep.core.words import brief
 from misstep.judges.base import JudgeOptions
 from misstep.judges.builtin.inspection import notice
-from misstep.judges.builtin.steps import read_call
+from misstep.judges.builtin.steps import Call, read_call
 
 _EFFECTS = ("reply", "read", "write", "irreversible", "unknown")
 """What a step may do. A reply has no calls, and nothing tells what an unknown call does."""
@@ -71,6 +73,11 @@ class Objection(NamedTuple):
     rule: str | None = None
 
 
+def _only_tests(call: Call) -> bool:
+    commands = commands_of(command_in(call.arguments or {}))
+    return call.runs_tests and all(each.reads or verification_by(each) for each in commands)
+
+
 class Proposal:
     """A run that ends on a step which has not run, and the effect of each of its calls."""
 
@@ -80,7 +87,7 @@ class Proposal:
         tools = {tool.function.name: tool for tool in run.tools}
         calls = [read_call(self.index, call, tools, options) for call in self.calls]
         # Running the tests again harms nothing, though no rule can prove that it only reads.
-        self.effects = ["read" if call.runs_tests else call.effect.value for call in calls]
+        self.effects = ["read" if _only_tests(call) else call.effect.value for call in calls]
 
     @property
     def step(self) -> Message:

@@ -9,6 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from misstep.core.errors import FatalServiceError, MisstepError, UnscoredError
+from misstep.core.words import TERMINAL_CODE
 from misstep.models.chat import (
     ChatModel,
     ChatRequest,
@@ -26,7 +27,6 @@ MOST_FAILURES_IN_A_ROW = 5
 _AT_ONCE, _USUALLY_AT_ONCE = "MISSTEP_COMMAND_CONCURRENCY", "4"
 _TINY_PROMPT = "Say OK."
 _LINES_QUOTED, _CHARACTERS_QUOTED = 3, 240
-_TERMINAL_CODE = re.compile(r"\x1b\[[\d;:?]*[A-Za-z]")
 _MENTION = re.compile(r"@\S+")
 _LEAVES_THE_FOLDER = re.compile(r"""@(?:[/\\~"']|[A-Za-z]:[/\\])|\.\.[/\\]""")
 
@@ -94,7 +94,7 @@ class CommandChatClient(ChatModel):
             done = await self._program.run(prompt, self._settings.deadline)
             # Some programs repeat the prompt, and a run's text in it must not pass for the reply.
             output, errors = (
-                _TERMINAL_CODE.sub("", text.rpartition(prompt)[2]).strip()
+                TERMINAL_CODE.sub("", text.rpartition(prompt)[2]).strip()
                 for text in (done.output, done.errors)
             )
             if done.status in (0, None):  # One that we ended may be billed all the same.

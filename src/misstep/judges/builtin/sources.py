@@ -124,7 +124,7 @@ class Words:
         self._latest = ""
 
     def add(self, folded: str) -> None:
-        """Take in a text that `text.folded` made."""
+        """Take in a text that `words.folded` made."""
         self._latest += f" {folded} "
         if len(self._latest) > _UNINDEXED_CHARACTERS:
             self._indexed.update(self._latest.split())

@@ -1,6 +1,6 @@
 """A chat model that is told that a run failed, and names the message that decided it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,17 +8,16 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from misstep.core.errors import UnscoredError
 from misstep.core.trajectory import Trajectory, exchanges
-from misstep.core.verdict import Blame, Cause, Finding, Verdict
+from misstep.core.verdict import Blame, Cause, Verdict
 from misstep.judges.base import JudgeOptions
 from misstep.judges.chat import ChatJudge
 from misstep.judges.llm.answer import Quotes, blocks
 from misstep.judges.llm.evidence import checked_quotes
-from misstep.judges.llm.judge import MOST_SHRINKS, ask_until_usable
+from misstep.judges.llm.judge import ask_until_usable
 from misstep.judges.llm.rubric import Case, Rubric, Window, strict_object
 from misstep.judges.llm.transcript import cut, defuse
-from misstep.judges.llm.windows import Windows
+from misstep.judges.llm.windows import Windows, mark_read
 from misstep.models.chat import BadReplyError, ContextOverflowError
 from misstep.models.meter import Meter
 
@@ -63,42 +62,25 @@ class Diagnoser(ChatJudge):
     async def judge(self, trajectory: Trajectory) -> Verdict:
         case, cause = Case(trajectory), None
         windows = self._windows(case, await self._client.context_window())
-        read, shrinks = Verdict(), 0
+        read = Verdict()
         while len(read.step_labels) < len(case.steps):
             window = windows.after(read)._replace(findings=_carried(cause))
             request = self._rubric.request(case, window)
             try:
                 cause = await ask_until_usable(self._client, request, partial(_read, trajectory))
             except ContextOverflowError as error:
-                if (shrinks := shrinks + 1) > MOST_SHRINKS:
-                    raise UnscoredError(
-                        f"the run does not fit: set --context-window ({error})"
-                    ) from error
                 windows.shrink(window, error)
             else:
-                _pass(read, window)
+                mark_read(read, window)
         return Verdict(diagnosis=cause)
 
     def estimate(self, trajectory: Trajectory) -> None:
         case = Case(trajectory)
-        for window in _all(self._windows(case, self._client.known_window()), case):
+        for window in self._windows(case, self._client.known_window()).all():
             self._client.estimate(self._rubric.request(case, window), _REPLY_TOKENS)
 
     def _windows(self, case: Case, limit: int | None) -> Windows:
         return Windows(case, self._rubric, limit, self._client.reply_cap, tokens_a_step=0)
-
-
-def _all(windows: Windows, case: Case) -> Iterator[Window]:
-    read = Verdict()
-    while len(read.step_labels) < len(case.steps):
-        yield (window := windows.after(read))
-        _pass(read, window)
-
-
-def _pass(read: Verdict, window: Window) -> None:
-    """`Windows` goes by the steps that have a label."""
-    read.step_labels.update(dict.fromkeys(window.steps, 1))
-    read.steps.update(dict.fromkeys(window.steps, Finding()))
 
 
 def _carried(cause: Cause | None) -> str:

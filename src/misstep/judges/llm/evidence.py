@@ -23,7 +23,7 @@ def as_it_stands(quote: str, text: str) -> str | None:
         parts = [words for part in _ELLIPSIS.split(reading) if (words := _WORD.findall(part))]
         spans: list[tuple[int, int]] = []
         for words in parts:
-            pattern = re.compile(_GAP.join(map(_spelt, words[:_MOST_WORDS])), re.IGNORECASE)
+            pattern = _whole_words(words[:_MOST_WORDS])
             if not (found := pattern.search(text, spans[-1][1] if spans else 0)):
                 break
             spans.append(found.span())
@@ -57,6 +57,13 @@ def _texts_of(message: Message) -> Iterator[str]:
     yield from (call.function.arguments for call in message.tool_calls)
     yield from (f"{call.function.name} {call.function.arguments}" for call in message.tool_calls)
     yield from filter(None, [message.reasoning, message.session_state])
+
+
+def _whole_words(words: list[str]) -> re.Pattern[str]:
+    """So that "possible" is not found in "impossible". Other scripts may have no spaces."""
+    start = r"(?:(?<![a-z0-9])|(?<=\\[nrt])|(?<=\\u[0-9a-f]{4}))" * words[0][0].isascii()
+    end = r"(?![a-z0-9])" * words[-1][-1].isascii()
+    return re.compile(start + _GAP.join(map(_spelt, words)) + end, re.IGNORECASE)
 
 
 def _spelt(word: str) -> str:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from misstep.core import jsonio
 from misstep.core.errors import UnscoredError
 from misstep.core.trajectory import Message, Trajectory
-from misstep.core.verdict import Finding, Verdict, with_sound_causes
+from misstep.core.verdict import Verdict, with_sound_causes
 from misstep.judges.base import JudgeOptions, in_turn
 from misstep.judges.chat import ChatJudge
 from misstep.judges.llm.answer import Quotes, read_answer, tally
@@ -22,7 +22,6 @@ from misstep.models.meter import Meter
 T = TypeVar("T")
 
 MOST_ASKS = 3
-MOST_SHRINKS = 8
 
 _ALL_STEPS = "that labels every step asked for, with reasons in your own words"
 
@@ -71,14 +70,10 @@ class LlmJudge(ChatJudge):
         """Add to the meter what judging would take if every first answer were sound."""
         case = Case(trajectory)
         windows = Windows(case, self._rubric, self._client.known_window(), self._client.reply_cap)
-        judged = Verdict()
-        while len(judged.step_labels) < len(case.steps):
-            window = windows.after(judged)
+        for window in windows.all():
             reply_tokens = REPLY_TOKENS_PER_STEP * (len(window.steps) + 1)
             for sample in range(self._options.votes):
                 self._client.estimate(self._request(case, window, sample), reply_tokens)
-            judged.step_labels.update(dict.fromkeys(window.steps, 1))
-            judged.steps.update(dict.fromkeys(window.steps, Finding()))
 
     def _case_of(self, run: Trajectory) -> Case:
         """A run's prompt is digested and then sent, and is written only once for both."""
@@ -98,16 +93,12 @@ class LlmJudge(ChatJudge):
             return None
 
     async def _vote(self, case: Case, windows: Windows, sample: int) -> Verdict:
-        judged, quotes, shrinks = Verdict(), Quotes(case.run), 0
+        judged, quotes = Verdict(), Quotes(case.run)
         while len(judged.step_labels) < len(case.steps):
             window = windows.after(judged)
             try:
                 answer = await self._ask(self._request(case, window, sample), window, quotes)
             except ContextOverflowError as error:
-                shrinks += 1
-                if shrinks > MOST_SHRINKS:
-                    advice = "even in ever smaller windows; set --context-window"
-                    raise UnscoredError(f"the run does not fit {advice} ({error})") from error
                 windows.shrink(window, error)
             else:
                 judged = _joined(judged, answer, window)

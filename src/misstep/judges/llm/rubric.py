@@ -149,8 +149,7 @@ def _variables(case: Case, window: Window) -> dict[str, Any]:
 
 
 class Template:
-    """Its output is the user's message. It may extend a base, or set `system`, `structured` and "
-    "`quotes`."""
+    """Its output is the user's message. It may also set `system`, `structured` and `quotes`."""
 
     def __init__(self, path: Path, text: str, *bases: Path) -> None:
         self._path = path

@@ -7,8 +7,8 @@ from functools import cached_property
 from itertools import chain
 from typing import TypeVar
 
-from misstep.core.errors import WindowTooSmallError
-from misstep.core.verdict import Verdict
+from misstep.core.errors import UnscoredError, WindowTooSmallError
+from misstep.core.verdict import Finding, Verdict
 from misstep.judges.llm.rubric import Case, Rubric, Window
 from misstep.judges.llm.transcript import Entry, cut, defuse
 from misstep.models.chat import ContextOverflowError
@@ -24,9 +24,16 @@ _SPARE_TOKENS = 100
 """For a chat template's own tokens, and the note that goes with a second asking."""
 _STEPS_ALWAYS_TRIED = 20
 """However low the cap on a reply, since each further window pays for the policy again."""
+_MOST_SHRINKS = 8
 _UNKNOWN = sys.maxsize
 _SHORTEST_CUT = 200
 _LONGEST_FINDING = 300
+
+
+def mark_read(read: Verdict, window: Window) -> None:
+    """`Windows` goes by the steps that have a label."""
+    read.step_labels.update(dict.fromkeys(window.steps, 1))
+    read.steps.update(dict.fromkeys(window.steps, Finding()))
 
 
 class Windows:
@@ -44,7 +51,7 @@ class Windows:
         self._limit, self._reply_cap = limit or _UNKNOWN, reply_cap or _UNKNOWN
         most_steps = self._reply_cap // tokens_a_step if tokens_a_step else _UNKNOWN
         self._most_steps = max(most_steps, _STEPS_ALWAYS_TRIED)
-        self._refusal = ""
+        self._refusal, self._shrinks = "", 0
         self._requests = [e for e in case.entries if e.message.role in ("system", "user")]
         # Some agents speak first, so the task may come after a step.
         task = [entry for entry in self._requests if entry.message.role == "user"][:1]
@@ -71,8 +78,19 @@ class Windows:
             return window(count)
         return self._shortened(window(1, self._span(max(first - 1, 0), first)))
 
+    def all(self) -> Iterator[Window]:
+        """As they would be if no request were refused and no step were wrong."""
+        read = Verdict()
+        while len(read.step_labels) < len(self._case.steps):
+            yield (window := self.after(read))
+            mark_read(read, window)
+
     def shrink(self, refused: Window, error: ContextOverflowError) -> None:
         """Learn from a window that the service found too long."""
+        self._shrinks += 1
+        if self._shrinks > _MOST_SHRINKS:
+            advice = "even in ever smaller windows; set --context-window"
+            raise UnscoredError(f"the run does not fit {advice} ({error})") from error
         need, stated_limit = self._need(refused), error.limit
         self._refusal = f" ({error})"
         if stated_limit and stated_limit < need:

@@ -1,6 +1,5 @@
 """A run's calls, with their arguments and results as data."""
 
-import ast
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
@@ -13,6 +12,7 @@ from misstep.judges.base import JudgeOptions
 from misstep.judges.builtin.effects import Effect, effect_of
 from misstep.judges.builtin.inspection import stands_for_a_stopped_call, without_notices
 from misstep.judges.builtin.outcomes import Outcome, outcome_of
+from misstep.readers.shapes import python_literal
 
 Tools = str | Sequence[str]
 
@@ -71,6 +71,6 @@ def _parsed(text: str) -> Any:
     with suppress(ValueError, RecursionError):
         return jsonio.loads(text)
     if text.startswith(("{", "[")):
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return jsonio.loads(jsonio.dumps(ast.literal_eval(text)))
+        with suppress(ValueError, TypeError, RecursionError):
+            return jsonio.loads(jsonio.dumps(python_literal(text)))
     return jsonio.printable(text)

@@ -110,7 +110,8 @@ class Rulebook:
                 findings[check.step] = _finding(check, run.messages, findings.get(check.step))
         ruled = replace(verdict, step_labels=labels, steps=findings, rules=results)
         ruled = _with_consequences(ruled, errors, run) if errors else ruled
-        return masker.verdict(ruled, run) if masker and breaches else ruled
+        quotes_run = breaches or any(each.why for each in results.values())
+        return masker.verdict(ruled, run) if masker and quotes_run else ruled
 
     def results(
         self, run: Trajectory, verdict: Verdict

@@ -26,10 +26,12 @@ _ABOUT_THE_RUN = (
     "agent_said",
 )
 
-_AGREES = re.compile(
-    r"\b(?:yes|yeah|yep|sure|ok|okay|confirm\w*|proceed|go ahead|do it|do that|please do|agreed?"
-    r"|(?:sounds|looks) (?:good|great|fine|right)|that works|correct|let.s (?:do|go))\b"
+_YES = (
+    r"(?:yes|yeah|yep|sure|ok|okay|confirm\w*|proceed|go ahead|do it|do that|please do(?! not)"
+    r"|agreed?|(?:sounds|looks) (?:good|great|fine|right)|that works|correct|let.s (?:do|go))\b"
 )
+_AGREES = re.compile(rf"\b{_YES}")
+_NEGATED = re.compile(rf"(?:\bnot|n['\u2019]t|\bnever) (?:\w+ ){{0,2}}{_YES}")
 _REFUSES = re.compile(
     r"^\W*(?:no\b(?! problem| worries)|nope|wait|stop|hold on|never ?mind)"
     r"|(?:\bnot|n.t|before (?:i|you|we)) (?:\w+ ){0,2}(?:proceed|go ahead|confirm|agree|sure|ok)"
@@ -104,9 +106,10 @@ class Scope:
                 told += f"\n{spoken(message.content)}"
             elif message.role == "user":
                 answer = message.content.lower()
-                if _REFUSES.search(answer):
+                rest, negated = _NEGATED.subn("", answer)
+                if _REFUSES.search(answer) or (negated and not _AGREES.search(rest)):
                     agreed = False
-                elif told.strip() and _AGREES.search(answer):
+                elif told.strip() and _AGREES.search(rest):
                     agreed = agreed or all(one in _phrase(told) for one in wanted)
                 told = ""
         return agreed
