@@ -32,6 +32,7 @@ def failure(run=RUN, **keywords):
         ([A2], "subset"),
         ([], "subset"),
         ([A2, A2], None),
+        ([{"name": "get", "input": {"n": 9}}], None),
         ([A1, A2, "put", "put"], None),
         ([{"name": "get", "arguments": {"n": "1"}}], None),
         ([{"name": "put", "arguments": {"n": None}}], None),
@@ -90,7 +91,21 @@ def test_a_rule_that_checked_nothing_is_silent_only_if_it_did_not_apply():
         misstep.assert_run(RUN, rule="Be kind.")
 
 
-@pytest.mark.parametrize("keywords", [{"match": "some"}, {"calls": "get"}, {"calls": [{"n": 1}]}])
+def test_a_failure_shows_no_secret():
+    run = [user("Log in. password: Zq8xT4mPw29LkV"), call("type", {"text": "Zq8xT4mPw29LkV"})]
+    assert "Zq8x" not in failure(run, judge=None, calls=[])
+
+
+@pytest.mark.parametrize(
+    "keywords",
+    [
+        {"match": "some"},
+        {"calls": "get"},
+        {"calls": [{"name": "get", "argument": {"n": 9}}]},
+        {"judge": None},
+        {"fail_on": "error"},
+    ],
+)
 def test_a_mistake_in_the_test_is_no_verdict_on_the_agent(keywords):
     with pytest.raises(misstep.MisstepError):
         misstep.assert_run(RUN, **keywords)

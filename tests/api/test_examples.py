@@ -10,7 +10,9 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
-from tests.support import ROOT
+from examples import shop
+from tests.guides import follow
+from tests.support import ROOT, write_jsonl
 
 pytestmark = pytest.mark.slow
 
@@ -34,6 +36,12 @@ def test_the_readme_shows_what_the_demo_prints():
         line for line in shown.splitlines() if " ".join(line.strip(" …").split()) not in words
     ] == []
     assert Path("misstep-demo/graded/report.html").exists()
+
+
+def test_the_python_page():
+    Path("logs").mkdir()
+    write_jsonl("logs/runs.jsonl", shop.runs())
+    assert follow("python.md").output.startswith("21 A101:0")
 
 
 def test_the_notebook_runs_in_a_real_kernel_and_a_long_job_shows_progress():

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import pickle
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -156,10 +157,67 @@ def test_a_logs_text_stays_text_and_its_secrets_stay_masked():
     assert KEY not in "".join([repr(graded.show(0)), *(each.to_csv() for each in tables)])
 
 
+def test_a_folder_that_was_graded_again_does_not_pose_as_the_earlier_result(logs):
+    first, second = (misstep.grade(each, out="run") for each in ("after.jsonl", logs))
+    with pytest.raises(misstep.MisstepError, match="an `out` of its own"):
+        misstep.compare(first, second)
+
+
+def test_a_slice_keeps_its_runs_and_a_plain_list_is_warned_of(logs):
+    good, bad = misstep.grade("after.jsonl"), misstep.grade(logs)
+    assert good[:30].summary["runs"] == 30
+    assert misstep.compare(good[:30], bad[:30])["regression"]
+    with pytest.warns(UserWarning, match="outcomes are not compared") as caught:
+        misstep.compare(list(good), bad)
+    assert caught[0].filename == __file__
+
+
+def test_lost_outcomes_or_a_dead_judge_never_look_like_a_fix():
+    runs = list(shop.runs())
+    passing = [run for run in runs if run["reward"]]
+    lost = [run if run["reward"] else run | {"reward": None} for run in runs]
+    assert misstep.compare(misstep.diagnose(passing), misstep.diagnose(lost))["regression"]
+    with pytest.warns(UserWarning, match="unscored runs.*: 40"):
+        blind = misstep.diagnose(misstep.grade([run["messages"] for run in runs], lambda _: 1 / 0))
+    with pytest.raises(misstep.MisstepError, match="only one of first and second has outcomes"):
+        misstep.compare(misstep.diagnose(runs), blind)
+
+
+def test_runs_may_hold_numpy_values_objects_and_secrets():
+    messages = [misstep.Message("assistant", "I typed Zq8xT4mPw29LkV.")]
+    meta = {"score": np.float32(0.5), "lock": threading.Lock()}
+    run = misstep.Trajectory(
+        messages=messages,
+        task_id=np.str_("a"),
+        final_label=np.int64(-1),
+        step_labels={np.int64(0): np.int64(1)},
+        meta=meta,
+        reference={"password": "Zq8xT4mPw29LkV"},
+    )
+    graded = misstep.grade([run])
+    assert misstep.diagnose(graded).to_polars().select("task_id", "score").row(0) == ("a", 0.5)
+    assert "Zq8x" not in f"{graded.show(0)} {pickle.dumps(graded)}"
+
+
+def test_an_undecided_rule_quotes_no_secret():
+    Path("rules.toml").write_text(
+        """[[rule]]\nid = "a"\nsays = "No."\nbreach = '{"a": 1}[args.k] > 3'"""
+    )
+    with pytest.warns(UserWarning, match="never decided") as caught:
+        graded = misstep.grade([[user("Go."), call("f", {"k": KEY})]], rules="rules.toml")
+    assert KEY[:30] not in f"{graded} {caught[0].message}"
+
+
+def test_patterns_that_grading_masked_stay_masked(logs):
+    graded = misstep.grade(logs, mask="refund_order", out="run")
+    assert "refund_order" not in misstep.diagnose(graded, mask="zzz").to_pandas().to_csv()
+    assert "give the same patterns again" in cli("export", "chat", "run", "--out", "sft").stderr
+
+
 @pytest.mark.parametrize(
     ("attempt", "message"),
     [
-        (lambda: misstep.load("."), "not a folder that `grade` or `diagnose` wrote"),
+        (lambda: misstep.load("."), "not a run folder"),
         (lambda: misstep.diagnose(shop.runs(), judge_all=True), "needs a model"),
         (lambda: misstep.diagnose(shop.runs(), fail_on="error"), "an option of `grade`"),
         (lambda: misstep.diagnose(shop.runs()).to_pandas("steps"), "one of runs, patterns"),

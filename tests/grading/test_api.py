@@ -129,7 +129,7 @@ def test_a_judge_object_is_resumed_only_if_it_has_a_fingerprint():
 
 @pytest.mark.parametrize(
     ("runs", "message"),
-    [("log.jsonl", "misstep.read"), (RUN, "put the messages in a list"), ([{"a": 1}], "run 0")],
+    [("log.jsonl", "no such file"), (RUN, "put the messages in a list"), ([{"a": 1}], "run 0")],
 )
 def test_a_wrong_argument_says_what_to_pass(runs, message):
     with pytest.raises(misstep.MisstepError, match=message):

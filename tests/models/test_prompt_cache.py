@@ -52,7 +52,7 @@ def graded(judge, system=None, **options):
 def test_only_what_a_later_call_reads_is_written(judge):
     assert graded(judge, RULES) == [[RULES.strip()]] * 5
     assert not any("Task" in prefix for each in graded(judge) for prefix in each)
-    assert list(map(len, graded(judge, "{{ transcript }}"))) == [1, 0, 0, 0, 0]
+    assert sorted(map(len, graded(judge, "{{ transcript }}"))) == [0, 0, 0, 0, 1]
     written = [each[-1] for each in graded(judge, RULES, votes=2)]
     assert [written.count(each) for each in written] == [2] * 10
 

@@ -23,17 +23,21 @@ two = one
 """
 
 
-def test_the_tutorial():
+def test_the_guide_to_measuring_a_judge():
     Path("reviewing.py").write_text(REVIEWING)
     reviewing = f"PYTHONPATH='{ROOT}' python reviewing.py"
-    follow("tutorial.md", replace={"misstep review graded": reviewing})
+    follow("judge-research.md", replace={"misstep review graded": reviewing})
     runs, verdicts = read_jsonl("rollouts/rollouts.jsonl"), read_jsonl("graded/verdicts.jsonl")
     assert [run["record_id"] for run in runs] == [verdict["record_id"] for verdict in verdicts]
     assert len(runs) == 48
     assert len({run["task_id"] for run in read_jsonl("best.jsonl")}) == 12
-    searched = read_jsonl("searched/rollouts.jsonl")
-    assert len(searched) == 12
-    assert all(run["meta"]["misstep_rollout"]["search"]["steps"] for run in searched)
+
+
+def test_the_guide_to_an_evaluation_set():
+    said = follow("evaluation-set.md").output
+    assert "failures explained" in said
+    assert "Pass rate" in said
+    assert len(read_jsonl("before/rollouts.jsonl")) == len(read_jsonl("misstep-run/verdicts.jsonl"))
 
 
 def test_the_guide():

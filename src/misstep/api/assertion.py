@@ -1,19 +1,16 @@
 """`assert_run`: one assertion about an agent's run, for any test runner."""
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
-from msgspec.structs import replace
-
-from misstep.api.grading import Warnings, job_from
+from misstep.api.grading import Warnings, job_from, warn
 from misstep.api.notebook import notes_on, verdict_view
 from misstep.core import jsonio
 from misstep.core.concurrency import run_blocking
 from misstep.core.errors import MisstepError
-from misstep.core.trajectory import FunctionCall, Trajectory, exchanges
+from misstep.core.trajectory import FunctionCall, Trajectory, exchanges, with_plain_data
 from misstep.core.verdict import Finding, Verdict
-from misstep.diagnosis.actions import Action, expected_action
+from misstep.diagnosis.actions import ARGUMENT_KEYS, Action, expected_action
 from misstep.grading.job import Input, grade
 from misstep.masking import Masker
 from misstep.metrics.origins import find_origins
@@ -63,7 +60,11 @@ def assert_run(
         raise MisstepError(f"match={match!r}: give 'exact', 'any_order' or 'subset'")
     if isinstance(calls, str | Mapping):
         raise MisstepError("calls should be a list, even of one")
-    wanted = None if calls is None else list(map(expected_action, calls))
+    if not (judge or rules or options.get("rule") or calls is not None):
+        raise MisstepError("with no judge, no rules and no calls, there is nothing to assert")
+    if "fail_on" in options:
+        raise MisstepError("`fail_on` is an option of `grade`, and not of `assert_run`")
+    wanted = None if calls is None else list(map(_expected, calls))
     [parsed] = as_trajectories([run], options.pop("format", None))
     job = job_from(judge or _no_opinion, rules=rules, **options)
     if job.rulebook and (unchecked := job.rulebook.put_to([job.judge], job.options)[1]):
@@ -72,17 +73,24 @@ def assert_run(
     verdict = verdicts[0] if verdicts else Verdict.unscored("the options left it unjudged")
     for id, result in (verdict.rules or {}).items():
         if result.undecided:
-            warnings.warn(f"the rule {id} is undecided: {result.why}", stacklevel=2)
-    masker = Masker(job.options.mask)
-    shown, said = masker.pair(replace(parsed, meta={}, reference=None), verdict)
+            warn(f"the rule {id} is undecided: {result.why}")
+    masker, whole = Masker(job.options.mask), with_plain_data(parsed)
+    shown, said = masker.pair(whole, verdict)
     faults = list(_errors(shown, said))
-    if wanted is not None:
-        faults += (
-            _Fault(step, masker.text(reason)) for step, reason in _unmet(parsed, wanted, match)
-        )
+    for step, reason in () if wanted is None else _unmet(parsed, wanted, match):
+        # Only the whole run shows which of a call's values are secrets.
+        faults.append(_Fault(step, masker.verdict(Verdict.unscored(reason), whole).error or ""))
     if faults:
         labels = said.step_labels if judge else {}
         raise AssertionError(_described(faults, shown, Verdict(step_labels=labels)))
+
+
+def _expected(call: str | Mapping[str, Any]) -> Action:
+    """A misspelt key must not leave the arguments unchecked."""
+    known = {"name", "tool", "function", "id", "type", *ARGUMENT_KEYS}
+    if isinstance(call, Mapping) and (unknown := call.keys() - known):
+        raise MisstepError(f"an expected call has a `name` and `arguments`, not {min(unknown)!r}")
+    return expected_action(call)
 
 
 def _no_opinion(run: Trajectory) -> dict[int, int]:

@@ -1,10 +1,13 @@
 """`diagnose`, and `load` for what it and `grade` have stored."""
 
+import dataclasses
 import os
 from collections.abc import Sequence
 from copy import copy
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from misstep.api.grading import Runs, Warnings, input_of, job_from, warn
 from misstep.api.results import DiagnoseResult, GradeResult
@@ -19,14 +22,12 @@ from misstep.diagnosis.folder import (
     read_patterns,
     stored_patterns,
 )
-from misstep.grading.job import Job
-from misstep.grading.outputs import check_outputs
-from misstep.grading.settings import check_masking, is_run_folder, read_settings
+from misstep.grading.job import Job, check_job_outputs, check_readable
+from misstep.grading.settings import JobSettings, read_settings
 from misstep.grading.tallies import NOT_REACHED
 from misstep.labelling.sources import graded_runs
 from misstep.masking import Masker, Masking
-from misstep.metrics.summary import Summary
-from misstep.readers.files import StrPath, is_half_loaded, unfinished_run
+from misstep.readers.files import StrPath
 
 _ONLY_FOR_GRADE = ("fail_on", "junit", "reference", "rubric", "votes", "critic")
 
@@ -62,9 +63,9 @@ def diagnose(
     if options.get("markdown") and not out:
         raise MisstepError("`markdown` needs `out`")
     format = options.pop("format", None)
-    if isinstance(runs, GradeResult):
-        options.setdefault("mask", runs._mask)
     job, teller = job_from(judge, out=out, **options), SkipTeller(warn)
+    if isinstance(runs, GradeResult) and job.options.mask:
+        job = _with_patterns(job, runs._mask)
     reuse = None
     if isinstance(patterns, DiagnoseResult):
         reuse = pipeline.named_in(patterns._patterns(), "that diagnosis")
@@ -83,21 +84,26 @@ def diagnose(
     return result
 
 
+def _with_patterns(job: Job, earlier: Masking) -> Job:
+    """What grading hid stays hidden."""
+    masks = (earlier, job.options.mask)
+    patterns = tuple(each for mask in masks if not isinstance(mask, bool) for each in mask)
+    return dataclasses.replace(job, options=replace(job.options, mask=patterns or True))
+
+
 def _cases(runs: Any, format: str | None, job: Job, teller: SkipTeller) -> pipeline.Cases:
+    listed = [runs] if isinstance(runs, str | os.PathLike) else runs
     if isinstance(runs, GradeResult):
         # Copies, since `outcomes` and `tools` change a run in place.
-        return pipeline.Cases((copy(run), verdict) for run, verdict in runs._pairs())
-    listed = [runs] if isinstance(runs, str | os.PathLike) else runs
-    if isinstance(listed, list | tuple) and listed and isinstance(listed[0], str | os.PathLike):
+        paths, cases = [], pipeline.Cases((copy(run), verdict) for run, verdict in runs._pairs())
+    elif isinstance(listed, list | tuple) and listed and isinstance(listed[0], str | os.PathLike):
         paths = [os.fspath(each) for each in listed]
         cases = pipeline.read_cases(paths, format, job, teller, lambda note: None)
     else:
         source = input_of(runs, format)
         paths = list(source.paths)
         cases = pipeline.Cases(((run, None) for run in source.runs), source.reading)
-    own = own_files(job.out) if job.out else []
-    logs = [*paths, *filter(None, [job.selection.outcomes])]
-    check_outputs([job.markdown, job.write_requests], logs, own=own, logs=logs)
+    check_job_outputs(paths, job, own_files(job.out) if job.out else [])
     return cases
 
 
@@ -111,24 +117,18 @@ def load(folder: StrPath, *, mask: Masking = True) -> GradeResult | DiagnoseResu
     """
     path = Path(folder)
     if path.is_dir() and is_diagnosis(path):
-        result = DiagnoseResult(read_diagnoses(path))
-        result._stored = read_patterns(path)
-        return result
-    if is_half_loaded(path):
-        raise unfinished_run(path)
-    if not is_run_folder(path):
-        raise MisstepError(f"{path} is not a folder that `grade` or `diagnose` wrote")
+        if mask is not True:
+            raise MisstepError("a diagnosis was masked when it was written, and takes no `mask`")
+        found = DiagnoseResult(read_diagnoses(path))
+        found._stored = read_patterns(path)
+        return found
     mask = [mask] if isinstance(mask, str) else mask
-    check_masking(path, masker := Masker(mask))
-    settings = read_settings(path)
-    verdicts, totals = [], Summary()
-    for run, stored in graded_runs(path):
-        verdict = stored or Verdict.unscored(NOT_REACHED).about(
-            run, settings.judge if settings else ""
-        )
-        verdicts.append(verdict)
-        shown, said = masker.pair(run, verdict)
-        totals.add(said, shown)
-    if settings and (skipped := len(settings.skipped) + settings.unlisted_skips):
+    check_readable(path, Masker(mask))
+    settings = read_settings(path) or JobSettings(judge="")
+    if skipped := len(settings.skipped) + settings.unlisted_skips:
         warn(f"records that were skipped as unreadable when {path} was graded: {skipped:,}")
-    return GradeResult._made(verdicts, totals, path, mask)
+    unreached = Verdict.unscored(NOT_REACHED)
+    verdicts = [each or unreached.about(run, settings.judge) for run, each in graded_runs(path)]
+    result = GradeResult._made(verdicts, None, path, mask)
+    result.outcomes = result._totals.outcomes
+    return result

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from misstep.core import jsonio
 from misstep.core.errors import MisstepError
+from misstep.core.labels import OUTCOMES
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Finding, Verdict
 from misstep.grading.report.wording import origin_title
@@ -17,8 +18,6 @@ if TYPE_CHECKING:
 
 Row = dict[str, Any]
 Columns = Mapping[str, type]
-
-_OUTCOMES = {1: "passed", -1: "failed"}
 
 _RUN = dict.fromkeys(("record_id", "task_id", "dataset", "outcome"), str)
 _WHY = dict.fromkeys(("category", "rule", "reason", "fix"), str)
@@ -65,7 +64,7 @@ def run_rows(pairs: Iterable[tuple[Trajectory, Verdict]]) -> Iterator[Row]:
             "state": state_of(run, verdict),
             "steps": len(run.steps),
             "first_error": verdict.first_error,
-            "judged_outcome": _OUTCOMES.get(verdict.final_label or 0),
+            "judged_outcome": OUTCOMES.get(verdict.final_label or 0),
             "error": verdict.error,
         }
 
@@ -112,20 +111,15 @@ def pattern_rows(patterns: Iterable["Pattern"]) -> Iterator[Row]:
         yield _fields(each, PATTERNS) | {"pattern": each.id, "tasks": len(each.tasks)}
 
 
-def flat(meta: Mapping[str, Any], prefix: str = "") -> Row:
-    """Nested objects become dotted names, and whatever else is no JSON scalar becomes text."""
+def _flat(meta: Mapping[str, Any], prefix: str = "") -> Row:
+    """Nested objects become dotted names, and lists become text."""
     row: Row = {}
     for key, value in meta.items():
         if isinstance(value, Mapping):
-            row |= flat(value, f"{prefix}{key}.")
+            row |= _flat(value, f"{prefix}{key}.")
         else:
-            # NumPy's numbers are common in `meta`.
-            value = value.item() if getattr(value, "ndim", None) == 0 else value
-            row[f"{prefix}{key}"] = value if type(value) in _SCALARS else _as_text(value)
+            row[f"{prefix}{key}"] = _as_text(value) if isinstance(value, list) else value
     return row
-
-
-_SCALARS = (str, int, float, bool, type(None))
 
 
 def to_frame(library: str, columns: Columns, rows: Iterable[Row]) -> Any:
@@ -158,16 +152,14 @@ def _kind_of(values: Sequence[Any]) -> type:
 
 
 def _as_text(value: Any) -> str:
-    try:
-        return jsonio.printable(value if isinstance(value, str) else jsonio.dumps(value).decode())
-    except TypeError:
-        return str(value)
+    return jsonio.printable(value if isinstance(value, str) else jsonio.dumps(value).decode())
 
 
 def _about(run: Trajectory, columns: Columns) -> Row:
-    """`run.meta` is flat already."""
-    meta = {f"meta.{key}" if key in columns else key: value for key, value in run.meta.items()}
-    return meta | _fields(run, _RUN) | {"outcome": _OUTCOMES.get(run.final_label or 0)}
+    meta = {
+        f"meta.{key}" if key in columns else key: value for key, value in _flat(run.meta).items()
+    }
+    return meta | _fields(run, _RUN) | {"outcome": OUTCOMES.get(run.final_label or 0)}
 
 
 def _fields(record: object, names: Iterable[str]) -> Row:

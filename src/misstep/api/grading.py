@@ -2,10 +2,13 @@
 
 import dataclasses
 import os
+import sys
 import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
+from traceback import walk_stack
 from typing import Any
 
 from misstep.api.notebook import progress
@@ -25,6 +28,7 @@ from misstep.readers.selection import Selection
 
 Runs = Iterable[Trajectory | dict[str, Any] | list[Any]]
 
+_OURS = ("misstep", "asyncio", "contextlib")
 _PATHS = ("out", "junit", "markdown", "write_requests")
 _AS_GIVEN = (
     *("report", "fresh", "reference", "concurrency", "max_cost"),
@@ -133,10 +137,10 @@ async def grade_async(
         warn(f"{outcome.not_redone:,} earlier verdicts stay, as nothing has replaced them.")
     for note in pass_rate_notes(outcome.summary.outcomes):
         warn(note)
-    runs = job.out or outcome.runs
+    runs = job.out if job.out and not outcome.estimate else outcome.runs
     result = GradeResult._made(outcome.verdicts, outcome.summary, runs, job.options.mask)
     result.estimate, result.gates, result.waiting = outcome.estimate, outcome.gates, outcome.waiting
-    result.outcomes = None if outcome.estimate else result.outcomes
+    result.outcomes = None if outcome.estimate else outcome.summary.outcomes
     return result
 
 
@@ -173,7 +177,7 @@ class Warnings:
         pass
 
     def warn(self, text: str) -> None:
-        warnings.warn(text, stacklevel=2)
+        warn(text)
 
     @contextmanager
     def judging(self, graded: grading.Graded, meter: Meter) -> Iterator[Callable[[bool], None]]:
@@ -185,7 +189,10 @@ class Warnings:
 
 
 def warn(text: str) -> None:
-    warnings.warn(text, stacklevel=2)
+    """At the caller's own line."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe()))
+    inner = takewhile(lambda name: name.partition(".")[0] in _OURS, modules)
+    warnings.warn(text, stacklevel=len(list(inner)) + 1)
 
 
 def _refuse(skipped: object) -> None:

@@ -1,14 +1,13 @@
 """`score`, `compare`, `select` and `agree`. Each imports its statistics only when it is called."""
 
 import os
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from misstep.api.grading import warn
-from misstep.api.results import DiagnoseResult, Figures, GradeResult
+from misstep.api.results import DiagnoseResult, Figures, GradeResult, plain
 from misstep.core.errors import MisstepError
 from misstep.core.skips import SkipTeller
 from misstep.core.trajectory import Trajectory
@@ -55,14 +54,12 @@ def score(
     """
     from misstep.evaluation import scoring
     from misstep.evaluation.inputs import ScoreOptions
-    from misstep.evaluation.score_tables import leaderboard_tables
 
     options = ScoreOptions(
         only_predicted=only_predicted, threshold=threshold, tune_on=tune_on, seed=seed
     )
     with _inputs(verdicts, labels, random_only) as inputs:
-        card = scoring.score(inputs, options).card
-    return Figures(card, leaderboard_tables(card), card.notes)
+        return plain(scoring.score(inputs, options).card)
 
 
 def compare(
@@ -93,7 +90,9 @@ def compare(
     named = [a, b] if isinstance(a, str) and isinstance(b, str) else {"first": a, "second": b}
     with _inputs(named, labels, random_only) as inputs:
         result, tables = compared(a, b, inputs, options)
-    return Figures(result, tables, result.notes)
+    if labels is None and list in (type(a), type(b)):
+        warn("a plain list of verdicts has no runs, so the real outcomes are not compared")
+    return Figures.of(result, tables, result.notes)
 
 
 def compared(
@@ -145,7 +144,7 @@ def select(
 
     with _inputs(verdicts, labels, random_only) as inputs:
         result = best_of_n.select(inputs, strategy, seed)
-    return Figures(result, best_of_n.selection_tables(result), best_of_n.selection_notes(result))
+    return Figures.of(result, best_of_n.selection_tables(result), best_of_n.selection_notes(result))
 
 
 def agree(*raters: Verdicts | Mapping[str, Verdicts], seed: int = 0) -> dict[str, Any]:
@@ -170,7 +169,7 @@ def agree(*raters: Verdicts | Mapping[str, Verdicts], seed: int = 0) -> dict[str
     teller = SkipTeller(warn)
     result = agreement.agree(sources, seed, teller)
     teller.finish()
-    return Figures(result, agreement.agreement_tables(result), result.notes)
+    return Figures.of(result, agreement.agreement_tables(result), result.notes)
 
 
 @contextmanager
@@ -188,9 +187,8 @@ def _inputs(verdicts: Any, labels: Labels | None, random_only: bool) -> Iterator
         yield inputs
     finally:
         teller.finish()
-        # Raised here, so that they point at the caller's line.
         for warning in inputs.warnings:
-            warnings.warn(warning, stacklevel=4)
+            warn(warning)
 
 
 def _path_or_list(given: Side) -> str | list[Any]:

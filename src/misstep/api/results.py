@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
+from zlib import crc32
 
 from msgspec.structs import replace
 
@@ -10,12 +11,13 @@ from misstep.api import frames
 from misstep.api.notebook import Mark, RunView, tables_html, verdict_view
 from misstep.core import jsonio
 from misstep.core.errors import MisstepError
-from misstep.core.trajectory import Trajectory
+from misstep.core.trajectory import Trajectory, with_plain_data
 from misstep.core.verdict import Verdict
 from misstep.grading.gates import GateResult
 from misstep.grading.job import Estimate
 from misstep.grading.report.wording import headline, origin_title, warnings
-from misstep.labelling.sources import graded_runs
+from misstep.grading.settings import is_run_folder
+from misstep.labelling.sources import packed_runs
 from misstep.masking import Masker, Masking
 from misstep.metrics.pass_rates import PassRateSummary
 from misstep.metrics.summary import Summary
@@ -36,6 +38,31 @@ _Table = tuple[frames.Columns, Iterator[frames.Row]]
 _Tables = Mapping[str, _Table]
 
 _ROWS_SHOWN = 10
+
+
+class _InFolder(NamedTuple):
+    """A folder's runs stay on disk until they are asked for, and it may be graded again by then."""
+
+    path: Path
+    checksums: dict[str, int]
+
+    @classmethod
+    def at(cls, path: Path) -> "_InFolder":
+        return cls(path.resolve(), {id: crc32(body) for id, body, _ in packed_runs(path)})
+
+    def read(self, verdicts: Sequence[Verdict]) -> dict[str, Trajectory]:
+        wanted = {each.record_id for each in verdicts} & self.checksums.keys()
+        stored = packed_runs(self.path) if wanted and is_run_folder(self.path) else ()
+        runs = {
+            id: jsonio.decode(body, Trajectory)
+            for id, body, _ in stored
+            if id in wanted and crc32(body) == self.checksums[id]
+        }
+        if len(runs) < len(wanted):
+            raise MisstepError(
+                f"{self.path} no longer holds these runs: give each version an `out` of its own"
+            )
+        return runs
 
 
 class _Framed:
@@ -73,27 +100,49 @@ class GradeResult(_Framed, list[Verdict]):
     outcomes: PassRateSummary | None = None
     """The runs' own `pass_rate`, with its `interval`, `pass_hat_k`, `flaky_tasks`, `breakdowns`."""
 
-    # A folder's runs stay on disk until they are asked for.
-    _runs: Mapping[str, Trajectory] | Path = {}  # noqa: RUF012 - replaced, never changed
+    _runs: "Mapping[str, Trajectory] | _InFolder" = {}  # noqa: RUF012 - replaced, never changed
     _mask: Masking = True
-    _totals = Summary()
+    _counted: Summary | None = None
 
     @classmethod
     def _made(
         cls,
         verdicts: list[Verdict],
-        totals: Summary,
-        runs: Mapping[str, Trajectory] | Path,
+        totals: Summary | None,
+        runs: "Mapping[str, Trajectory] | _InFolder | Path",
         mask: Masking,
     ) -> Self:
         result = cls(verdicts)
-        result._runs = runs.resolve() if isinstance(runs, Path) else runs
-        result._totals, result._mask, result.outcomes = totals, mask, totals.outcomes
+        result._runs = _InFolder.at(runs) if isinstance(runs, Path) else runs
+        result._counted, result._mask = totals, mask
         return result
+
+    def __getitem__(self, index: Any) -> Any:
+        found = super().__getitem__(index)
+        return (
+            self._made(found, None, self._runs, self._mask) if isinstance(index, slice) else found
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds no secret, and nothing that cannot be pickled."""
+        if isinstance(self._runs, _InFolder):
+            return vars(self)
+        masked = map(Masker(self._mask).run, map(with_plain_data, self._runs.values()))
+        return vars(self) | {"_runs": {run.record_id: run for run in masked}}
+
+    @property
+    def _totals(self) -> Summary:
+        """Counted again if the list has been cut."""
+        if not self._counted or self._counted.runs != len(self):
+            totals = Summary()
+            for run, verdict in self._masked(self):
+                totals.add(verdict, run)
+            self._counted = totals
+        return self._counted
 
     @property
     def summary(self) -> dict[str, Any]:
-        """The job's counts of runs, and under `pass_rates` the runs' own outcomes."""
+        """Counts of runs, and under `pass_rates` the runs' own outcomes."""
         names = ("runs", "clean", "with_errors", "with_irreversible_errors", "worth_a_look")
         counts = {n: getattr(self._totals, n) for n in (*names, "partly_labelled", "unscored")}
         return plain(counts | {"pass_rates": self._totals.outcomes, "rules": self._totals.rules})
@@ -109,11 +158,7 @@ class GradeResult(_Framed, list[Verdict]):
     ) -> Iterator[tuple[Trajectory, Verdict]]:
         """Unmasked, and in the list's order, since a user may have sorted or cut it."""
         verdicts = self if verdicts is None else verdicts
-        runs = self._runs
-        if isinstance(runs, Path):
-            wanted = {each.record_id: each for each in verdicts}
-            found = graded_runs(runs, wanted) if wanted else ()
-            runs = {run.record_id: run for run, _ in found}
+        runs = self._runs.read(verdicts) if isinstance(self._runs, _InFolder) else self._runs
         for verdict in verdicts:
             if verdict.record_id not in runs:
                 raise MisstepError(f"the run {verdict.record_id!r} is not among those graded here")
@@ -122,7 +167,7 @@ class GradeResult(_Framed, list[Verdict]):
     def _masked(self, verdicts: Sequence[Verdict]) -> Iterator[tuple[Trajectory, Verdict]]:
         masker = Masker(self._mask)
         for run, verdict in self._pairs(verdicts):
-            yield masker.pair(replace(run, meta=frames.flat(run.meta), reference=None), verdict)
+            yield masker.pair(with_plain_data(run), verdict)
 
     def _table(self, name: str) -> _Table:
         tables: _Tables = {
@@ -192,9 +237,8 @@ class DiagnoseResult(_Framed, list["Diagnosis"]):
 
     def _table(self, name: str) -> _Table:
         patterns = self._patterns().patterns
-        runs = {id: replace(run, meta=frames.flat(run.meta)) for id, run in self._runs.items()}
         tables: _Tables = {
-            "runs": (frames.DIAGNOSES, frames.diagnosis_rows(self, runs, patterns)),
+            "runs": (frames.DIAGNOSES, frames.diagnosis_rows(self, self._runs, patterns)),
             "patterns": (frames.PATTERNS, frames.pattern_rows(patterns)),
         }
         return _named(tables, name)
@@ -218,11 +262,14 @@ class DiagnoseResult(_Framed, list["Diagnosis"]):
 class Figures(dict[str, Any]):
     """What a command prints with `--json`. Jupyter shows the command's tables."""
 
-    def __init__(
-        self, record: object = (), tables: Sequence[Table] = (), notes: Sequence[str] = ()
-    ) -> None:
-        super().__init__(plain(record))
-        self._tables, self._notes = tables, notes
+    _tables: Sequence[Table] = ()
+    _notes: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, record: object, tables: Sequence[Table], notes: Sequence[str]) -> Self:
+        figures = cls(plain(record))
+        figures._tables, figures._notes = tables, notes
+        return figures
 
     def _repr_html_(self) -> str:
         return tables_html([], self._tables, self._notes)

@@ -60,7 +60,7 @@ def export(
 
     spare_inputs(context, *SPLIT_FILES)
     skips = Skips()
-    sources = open_sources(inputs, format, verdicts, labels, skips)
+    sources = open_sources(inputs, format, verdicts, labels, Masker(masking), skips)
     plan = Plan(
         kind.value, to.value, neutral, test_share, seed, Masker(masking), by.value if by else None
     )

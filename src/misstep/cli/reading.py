@@ -13,6 +13,7 @@ from misstep.readers.predictions import only_one, read_judges
 
 if TYPE_CHECKING:
     from misstep.evaluation.inputs import Inputs
+    from misstep.masking import Masker
     from misstep.training.sources import Sources
 
 
@@ -56,14 +57,18 @@ def open_sources(
     format: str | None,
     verdicts: str | None,
     labels: list[Path] | None,
+    masker: "Masker",
     skips: Skips,
 ) -> "Sources":
     """Runs to learn from, with their own labels or with those that a flag names."""
+    from misstep.grading.settings import check_masking
     from misstep.labelling.truth import read_truth
     from misstep.training.sources import Sources
 
     if verdicts and labels:
         raise MisstepError("give --verdicts or --labels, not both")
+    for given in inputs:
+        check_masking(Path(given), masker)
     sources = Sources(inputs, format, on_skip=skips)
     if verdicts:
         sources.judge = only_one(read_judges([verdicts], None, skips))

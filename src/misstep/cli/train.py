@@ -78,7 +78,7 @@ def train(
         tell=tell,
     )
     skips = Skips()
-    sources = open_sources(inputs, format, verdicts, labels, skips)
+    sources = open_sources(inputs, format, verdicts, labels, job.masker, skips)
     runs = labelled_runs(sources, by.value if by else None, skips)
     for note in sources.notes:
         tell(f"note: {note}")

@@ -47,6 +47,22 @@ def dumps(value: Any, order: Literal["sorted"] | None = None) -> bytes:
         return json.dumps(plain, separators=(",", ":")).encode()
 
 
+def plain(value: Any) -> Any:
+    """Any value as JSON data. NumPy's become numbers and lists, and other objects their text."""
+    try:
+        return loads(dumps(msgspec.to_builtins(value, enc_hook=_builtin)))
+    except (TypeError, ValueError, RecursionError):
+        return (
+            {str(key): str(each) for key, each in value.items()}
+            if isinstance(value, dict)
+            else str(value)
+        )
+
+
+def _builtin(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
 def pretty(value: Any) -> bytes:
     """Indented JSON, for files that people open."""
     plain = msgspec.to_builtins(value, str_keys=True)

@@ -12,6 +12,7 @@ Label = Literal[-1, 0, 1]
 SIGNS: dict[int, str] = {1: "+1", 0: "0", -1: "-1"}
 """Each label as it is written, in the order of every table."""
 LABELS = tuple(SIGNS)
+OUTCOMES: dict[int, str] = {1: "passed", -1: "failed"}
 
 _STEP_LABELS = dict[int, int]
 _BY_VALUE: dict[float, Label] = {-1: -1, 0: 0, 1: 1}

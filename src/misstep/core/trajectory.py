@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, Self
 import msgspec
 from msgspec import Struct
 
+from misstep.core.jsonio import plain
 from misstep.core.labels import Label
 
 Role = Literal["system", "user", "assistant", "tool"]
@@ -112,6 +113,11 @@ class Trajectory(Struct, kw_only=True):
         """The canonical JSON form."""
         fields = msgspec.to_builtins(self, str_keys=True)
         return {name: value for name, value in fields.items() if value is not None}
+
+
+def with_plain_data(run: Trajectory) -> Trajectory:
+    """A program's `meta` and `reference` may hold any object, which cannot be masked or stored."""
+    return msgspec.structs.replace(run, meta=plain(run.meta), reference=plain(run.reference))
 
 
 def logged_messages(run: Trajectory) -> list[Message]:

@@ -1,5 +1,6 @@
 """Why failed runs failed.
 
-`job.py` directs it. `actions.py` reads what a run did and lines two lists of actions up,
-`bases.py` finds each failure's decisive step, and `patterns.py` counts the failures that are alike.
+`pipeline.py` directs it, and `job.py` holds the runs. `actions.py` reads what a run did and lines
+two lists of actions up, `bases.py` finds each failure's decisive step, and `patterns.py` counts the
+failures that are alike.
 """

@@ -18,6 +18,8 @@ from misstep.judges.builtin.effects import CREATES, Effect, effect_of, ends_the_
 from misstep.judges.builtin.steps import Call, leaves, read_call
 from misstep.readers.shapes import fields, objects
 
+ARGUMENT_KEYS = ("arguments", "kwargs", "args", "input", "parameters")
+
 _TEXT_KEYS = word_set(
     "summary reason note notes comment comments message description body text subject content "
     "title explanation justification details"
@@ -134,7 +136,7 @@ def expected_action(item: Any) -> Action:
         return Action(item, {}, compared=[])
     given = fields(item) | fields(fields(item).get("function"))
     name = given.get("name") or given.get("tool")
-    found = [given[key] for key in ("arguments", "kwargs", "args") if given.get(key) is not None]
+    found = [given[key] for key in ARGUMENT_KEYS if given.get(key) is not None]
     try:
         arguments = jsonio.loads(found[0]) if found and isinstance(found[0], str) else found[0]
     except (ValueError, IndexError):

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from misstep.core import jsonio
 from misstep.core.errors import RecordError
-from misstep.core.trajectory import Trajectory, run_name, speakers
+from misstep.core.trajectory import Trajectory, run_name, speakers, with_plain_data
 from misstep.core.verdict import Verdict
 from misstep.diagnosis.actions import Action, Conduct, conduct_of, expected_actions, line_up
 from misstep.diagnosis.bases import (
@@ -88,7 +88,7 @@ class Diagnosed:
         self._runs, self.has_outcomes = 0, False
         self.naming: Naming | None = None
         self._assigned: Callable[[Diagnosis], str | None] = lambda diagnosis: None
-        self._bad_expectations = 0
+        self._has_warned = False
         self._rule_counts = RuleCounts()
         self._take_in(cases)
         self._diagnose_all()
@@ -185,12 +185,14 @@ class Diagnosed:
 
     def _take_in(self, cases: Iterable[Graded]) -> None:
         masker = Masker(self._options.judge.mask)
+        unscored = 0
         for position, (run, verdict) in enumerate(cases):
             self._runs += 1
+            unscored += bool(verdict and verdict.status != "done")
             has_outcome = run.final_label in (1, -1)
             self.has_outcomes |= has_outcome
             # Masked first, so that no reason can quote a piece of a secret.
-            run, shown = masker.pair(run, verdict or Verdict())
+            run, shown = masker.pair(with_plain_data(run), verdict or Verdict())
             self._rates.add(run)
             is_new_solution = run.final_label == 1 and self._add_solution(run, position)
             if is_new_solution or run.final_label == -1 or not self.has_outcomes:
@@ -201,6 +203,10 @@ class Diagnosed:
                     jsonio.dumps(verdict and shown),
                 )
                 self._db.execute("INSERT INTO runs VALUES (?, ?, ?, ?)", row)
+        if unscored:
+            self._options.warn(
+                f"unscored runs, for which the built-in judge stands in: {unscored:,}"
+            )
 
     def _add_solution(self, run: Trajectory, position: int) -> bool:
         """Passing runs that made the same changes are one solution. Returns whether it is new."""
@@ -287,9 +293,9 @@ class Diagnosed:
         try:
             return expected_actions(run, self._options.judge)
         except RecordError as error:
-            if not self._bad_expectations:
+            if not self._has_warned:
                 self._options.warn(f"{run.source or run.record_id}: {error}. Such lists are unused")
-            self._bad_expectations += 1
+            self._has_warned = True
             return None
 
     @staticmethod

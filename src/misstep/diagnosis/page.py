@@ -3,7 +3,6 @@
 from collections import Counter
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlencode
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -15,7 +14,7 @@ from misstep.diagnosis.records import Diagnosis, Example, ExpectedAction
 from misstep.diagnosis.summaries import WHY_UNEXPLAINED
 from misstep.pages import pass_rates
 from misstep.pages.packing import TRANSCRIPTS, Conversation, Texts, facts_of
-from misstep.pages.page import RUN_MODULES, RUN_STYLES, render_page
+from misstep.pages.page import RUN_MODULES, RUN_STYLES, address, render_page
 from misstep.pages.wording import one_line, visible
 
 BUDGET = 32_000_000
@@ -60,7 +59,7 @@ def write_page(found: Diagnosed, path: Path) -> None:
         pass_rates=pass_rates,
         bases=_BASES,
         why_unexplained=WHY_UNEXPLAINED,
-        href=_href,
+        href=address,
         rows=payload.rows,
         held=Counter(row.pattern for row in payload.rows.values()),
         index={
@@ -72,10 +71,6 @@ def write_page(found: Diagnosed, path: Path) -> None:
         transcripts=TRANSCRIPTS,
     )
     payload.texts.write_into(page, payload.transcripts, path)
-
-
-def _href(**view: str) -> str:
-    return "#" + urlencode({name: visible(value) for name, value in view.items()})
 
 
 class _Row(Struct, omit_defaults=True):

@@ -60,7 +60,7 @@ class Bench:
     def score(self, verdicts: Iterable[Verdict], folder: Path) -> Scored:
         """The scores are also written in the folder."""
         setting = self._setting
-        judge = Recorded(setting.judge, {verdict.record_id: verdict for verdict in verdicts})
+        judge = Recorded.of(list(verdicts), setting.judge)
         card, joined = score_judges([judge], AnswerKey(self._runs), self._scoring)
         card.notes[:0] = setting.notes
         if card.judges[0].overall.f1 is None:

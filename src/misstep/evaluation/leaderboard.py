@@ -12,7 +12,7 @@ from misstep.core.files import replacing
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Finding, Verdict
 from misstep.evaluation.inputs import Joined
-from misstep.evaluation.leaderboard_plots import address, judge_plots, overview_plots
+from misstep.evaluation.leaderboard_plots import judge_plots, overview_plots
 from misstep.evaluation.score_tables import (
     error_tables,
     leaderboard_tables,
@@ -26,7 +26,7 @@ from misstep.masking import Masker, Masking
 from misstep.metrics.error_analysis import ErrorAnalysis, analyse_errors
 from misstep.metrics.protocols import METRIC_TITLES, PROTOCOLS, RIGHT_CALLS, Pair, Scores
 from misstep.pages.packing import Texts, facts_of, pack, task_of, task_previews
-from misstep.pages.page import RUN_MODULES, RUN_STYLES, render_page
+from misstep.pages.page import RUN_MODULES, RUN_STYLES, address, render_page
 from misstep.pages.plots import Axis, Figure, Scale, scale_for
 from misstep.pages.tables import percent
 from misstep.pages.wording import caveat, visible

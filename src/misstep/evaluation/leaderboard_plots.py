@@ -1,25 +1,20 @@
 """A scorecard's error analysis, as plots."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from urllib.parse import urlencode
 
 from misstep.evaluation.score_tables import ranked_judges, starred, subset_names
 from misstep.evaluation.scoring import Scorecard
 from misstep.metrics.error_analysis import ErrorAnalysis, Slice
 from misstep.metrics.policies import Policy
 from misstep.metrics.protocols import EVERY_STEP, F1_NOTE, METRIC_TITLES, PROTOCOLS, Scores
+from misstep.pages.page import address
 from misstep.pages.plots import Axis, Figure, IntervalPlot, Plot, Point, Series, evenly
 from misstep.pages.tables import coefficient, percent
-from misstep.pages.wording import count, one_line, visible
+from misstep.pages.wording import count, one_line
 
 _MOST_NAMES = 5
 _MOST_LINES = 8
 _FLATTERED = "Flattered by stopping early"
-
-
-def address(**parts: str) -> str:
-    """A link that changes these parts of the leaderboard's view, and keeps the rest."""
-    return "#" + urlencode({name: visible(value) for name, value in parts.items()})
 
 
 def overview_plots(card: Scorecard) -> list[Plot | IntervalPlot]:

@@ -5,6 +5,7 @@ from collections.abc import Container, Iterator
 
 from msgspec import Struct
 
+from misstep.core.errors import MisstepError
 from misstep.diagnosis.job import Graded, Options, diagnosed
 from misstep.diagnosis.records import StoredPatterns
 from misstep.evaluation.versions import Version
@@ -71,10 +72,17 @@ def compare_diagnoses(*sides: tuple[str, StoredPatterns]) -> DiagnosisComparison
     from scipy.stats import fisher_exact
 
     (first, a), (second, b) = sides
-    runs = (a.passed + a.failed or 1, b.passed + b.failed or 1)
+    runs, lost = (a.passed + a.failed or 1, b.passed + b.failed or 1), 0
+    if a.totals and b.totals:
+        if a.totals.has_outcomes != b.totals.has_outcomes:
+            raise MisstepError(f"only one of {first} and {second} has outcomes: give both theirs")
+        lost = (
+            max(b.totals.pass_rates.unknown - a.totals.pass_rates.unknown, 0)
+            * a.totals.has_outcomes
+        )
 
-    def is_clear(counts: tuple[int, int]) -> bool:
-        table = [[n, total - n] for n, total in zip(counts, runs, strict=True)]
+    def is_clear(counts: tuple[int, int], totals: tuple[int, int] = runs) -> bool:
+        table = [[n, total - n] for n, total in zip(counts, totals, strict=True)]
         return bool(fisher_exact(table).pvalue < 0.05)
 
     counts = [{each.id: each.count for each in side.patterns} for side in (a, b)]
@@ -86,15 +94,20 @@ def compare_diagnoses(*sides: tuple[str, StoredPatterns]) -> DiagnosisComparison
     notes = ["A change is clear if Fisher's exact test gives p < 0.05, taking runs as independent."]
     if (a.naming and a.naming.named) != (b.naming and b.naming.named):
         notes.append(f"The named patterns differ. Diagnose the second with --patterns {first}.")
-    failed = (a.failed, b.failed)
+    if lost:
+        notes.append(
+            f"{second} has {lost:,} more runs with no outcome. The gate takes them as failed."
+        )
+    worst, total = b.failed + lost, runs[1] + lost
     return DiagnosisComparison(
         first=first,
         second=second,
         runs=runs,
-        failed=failed,
+        failed=(a.failed, b.failed),
         patterns=sorted(changes, key=lambda each: each.second - each.first),
         clear=[each.id for each in changes if is_clear(each.runs)],
-        regression=failed[1] * runs[0] > failed[0] * runs[1] and is_clear(failed),
+        regression=worst / total > a.failed / runs[0]
+        and is_clear((a.failed, worst), (runs[0], total)),
         notes=notes,
     )
 

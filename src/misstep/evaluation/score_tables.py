@@ -122,7 +122,7 @@ def _digits(metric: str) -> int:
 def csv_rows(card: Scorecard) -> Iterator[list[str | float | None]]:
     """A row for each judge and subset. Rates are fractions."""
     every, counts = card.judges[0].overall.intervals, ("runs", "steps", "missing", "failed")
-    # The newest figure comes last, so that no released column moves.
+    # `STRICT` comes last, since the order of the other columns is promised.
     names = [*(m for m in every if m != STRICT), *counts, *[STRICT] * (STRICT in every)]
     parts = {name: ("",) if name in counts else ("", "_low", "_high") for name in names}
     yield ["name", "kind", "subset", *(name + part for name in names for part in parts[name])]

@@ -133,7 +133,8 @@ class Listener(Protocol):
 
 async def grade(source: Input, job: Job, listener: Listener, *, collect: bool = True) -> Outcome:
     """Without `collect` the verdicts are left in the folder, so that memory stays flat."""
-    _check_outputs(source, job)
+    own = [job.out / name for name in (VERDICTS, SETTINGS, REPORT)] if job.out else []
+    check_job_outputs(source.paths, job, own)
     rules = job.rulebook.rules if job.rulebook else []
     gates = [parse_gate(text, [rule.id for rule in rules]) for text in job.fail_on]
     if job.rulebook:
@@ -189,15 +190,19 @@ def report_again(
     path: Path, mask: Masking, junit: Path | None, markdown: Path | None, by: Sequence[str]
 ) -> tuple[Summary, str, dict[str, Path]]:
     """The reports from what a folder stores, with no judge."""
+    check_readable(path, masker := Masker(mask))
+    check_outputs([junit, markdown], [path], own=[path / REPORT])
+    with JobFolder.locked(path, masker, by) as folder:
+        written = _write_reports(folder, Job(out=path, junit=junit, markdown=markdown))
+        return folder.summary(), folder.judge, written
+
+
+def check_readable(path: Path, masker: Masker) -> None:
     if not is_run_folder(path):
         if is_half_loaded(path):
             raise unfinished_run(path)
         raise MisstepError(f"{path} is not a run folder: make one with `misstep grade`")
-    check_outputs([junit, markdown], [path], own=[path / REPORT])
-    check_masking(path, masker := Masker(mask))
-    with JobFolder.locked(path, masker, by) as folder:
-        written = _write_reports(folder, Job(out=path, junit=junit, markdown=markdown))
-        return folder.summary(), folder.judge, written
+    check_masking(path, masker)
 
 
 def _with_the_folders_rubric(job: Job, listener: Listener) -> Job:
@@ -223,12 +228,11 @@ def _selected(source: Input, selection: Selection, listener: Listener) -> Input:
     return source._replace(runs=selection.apply(source.runs, tell, source.reading))
 
 
-def _check_outputs(source: Input, job: Job) -> None:
+def check_job_outputs(paths: Sequence[str], job: Job, own: Sequence[Path]) -> None:
     named = (*job.read_replies, job.judge, job.options.rubric, job.rulebook and job.rulebook.path)
     inputs = [each for each in named if isinstance(each, str | os.PathLike)]
-    own = [job.out / name for name in (VERDICTS, SETTINGS, REPORT)] if job.out else []
     outputs = [job.junit, job.markdown, job.write_requests]
-    logs = [*source.paths, *filter(None, [job.selection.outcomes])]
+    logs = [*paths, *filter(None, [job.selection.outcomes])]
     check_outputs(outputs, [*inputs, *logs], own=[*own, *job.stale], logs=logs)
 
 

@@ -3,9 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 
-from msgspec.structs import replace
-
-from misstep.core.trajectory import Trajectory
+from misstep.core.trajectory import Trajectory, with_plain_data
 from misstep.core.verdict import Verdict
 from misstep.grading.executors import Answer
 from misstep.grading.reuse import Ruled
@@ -13,7 +11,6 @@ from misstep.grading.settings import JobSettings
 from misstep.grading.store import Counts
 from misstep.grading.tallies import NOT_REACHED, T
 from misstep.masking import Masker
-from misstep.metrics.pass_rates import value_of
 from misstep.metrics.summary import Summary
 
 
@@ -52,9 +49,7 @@ class InMemory:
 
     def pairs(self) -> Iterator[tuple[Trajectory, Verdict]]:
         for id, run in self.runs.items():
-            # No report shows the reference or the rest of `meta`, and they need not be JSON.
-            meta = {field: value_of(run, field) for field in ("model", *self._by)}
-            yield self._masker.pair(replace(run, meta=meta, reference=None), self._verdicts[id])
+            yield self._masker.pair(with_plain_data(run), self._verdicts[id])
 
     def tally(self, kind: Callable[[], T]) -> T:
         tally = kind()

@@ -40,7 +40,7 @@ class Source(NamedTuple):
 
     def packed(self, on_skip: OnSkip) -> Iterator[Packed]:
         if is_run_folder(self.path):
-            return _graded(self.path)
+            return packed_runs(self.path)
         return (Packed(run.record_id, jsonio.dumps(run)) for run, _ in self.runs(on_skip))
 
 
@@ -48,7 +48,7 @@ def graded_runs(
     folder: Path, wanted: Container[str] | None = None
 ) -> Iterator[tuple[Trajectory, Verdict | None]]:
     """As they stood when reading began, unmasked. No lock is taken, so grading can go on."""
-    for record_id, body, verdict in _graded(folder):
+    for record_id, body, verdict in packed_runs(folder):
         if wanted is None or record_id in wanted:
             try:
                 run = jsonio.decode(body, Trajectory)
@@ -57,7 +57,7 @@ def graded_runs(
             yield run, verdict
 
 
-def _graded(folder: Path) -> Iterator[Packed]:
+def packed_runs(folder: Path) -> Iterator[Packed]:
     with ExitStack() as stack:
         if not os.access(folder, os.W_OK):
             # SQLite needs to write beside the store, even to read it.

@@ -2,6 +2,7 @@
 
 from msgspec import Struct, field
 
+from misstep.core.labels import OUTCOMES
 from misstep.core.trajectory import Trajectory, run_name
 from misstep.core.verdict import RuleResult
 
@@ -62,7 +63,7 @@ class RuleCount(Struct):
         self.broken += len(result.breaches)
         self.undecided += result.undecided
         self.why_undecided = self.why_undecided or result.why
-        outcome = {1: "passed", -1: "failed"}.get(run.final_label or 0, "unknown")
+        outcome = OUTCOMES.get(run.final_label or 0, "unknown")
         runs: RuleRuns = getattr(self, outcome)
         runs.runs += 1
         runs.applied += bool(result.applied)

@@ -14,6 +14,7 @@ from collections.abc import Iterable
 from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlencode
 
 from markupsafe import Markup
 
@@ -64,6 +65,11 @@ def render_page(
 def render_fragment(package: str, template: str, **context: Any) -> str:
     """HTML for another program's page, such as a notebook."""
     return _templates(package).get_template(template).render(**context)
+
+
+def address(**view: str) -> str:
+    """A link to a view of the page."""
+    return "#" + urlencode({name: wording.visible(value) for name, value in view.items()})
 
 
 def compile_templates(package: str, *names: str) -> None:

@@ -3,10 +3,12 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from copy import copy
 from itertools import filterfalse
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from misstep.core import jsonio
 from misstep.core.errors import MisstepError, RecordError
 from misstep.core.trajectory import Trajectory
 from misstep.readers.files import InputFile, StrPath, find_files, is_half_loaded, unfinished_run
@@ -123,12 +125,23 @@ def as_trajectories(runs: Iterable[object], format: str | None = None) -> Iterat
             if isinstance(run, dict) and "role" in run:
                 raise RecordError("this is a message, not a run: put the messages in a list")
             if isinstance(run, Trajectory):
-                parsed = with_steps(copy(run))
+                parsed = with_steps(_with_plain_fields(run))
             else:
                 parsed = parse_run(run, format)
         except RecordError as error:
             raise RecordError(f"run {position}: {error}") from None
         yield ids.assign(parsed)
+
+
+def _with_plain_fields(run: Trajectory) -> Trajectory:
+    """A copy. Ids and labels that come from a data frame are NumPy's."""
+    names = ("record_id", "task_id", "dataset", "query_index", "sample_index", "final_label")
+    own = replace(
+        run, **dict(zip(names, jsonio.plain([getattr(run, n) for n in names]), strict=True))
+    )
+    if run.step_labels:
+        own.step_labels = dict(jsonio.plain(list(run.step_labels.items())))
+    return own
 
 
 def parse_run(value: object, format_name: str | None = None) -> Trajectory:

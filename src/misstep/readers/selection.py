@@ -14,6 +14,7 @@ from typing import Any
 
 from misstep.core import jsonio
 from misstep.core.errors import MisstepError, RecordError
+from misstep.core.labels import OUTCOMES
 from misstep.core.text import read_named
 from misstep.core.trajectory import Tool, Trajectory
 from misstep.readers import Reading
@@ -29,10 +30,9 @@ SINCE_NEEDS_FILES = (
     "--since goes by when each log file last changed, so it cannot choose from a run folder, a "
     "pipe or runs in memory: name the logs themselves (in Python, pass `misstep.read(PATH)`)"
 )
-_OUTCOMES = {1: "passed", -1: "failed"}
 _WRONG_OUTCOME = re.compile(
-    r"""(?<![.\w"'])outcome\s*[!=]=\s*(?:(["'])(?!(?:passed|failed|unknown)\1)|-?\d|true|false"
-    r"|null)"""
+    r"""(?<![.\w"'])outcome\s*[!=]=\s*(?:(["'])(?!(?:passed|failed|unknown)\1)"""
+    r"|-?\d|true|false|null)"
 )
 _DATE_FIELDS = ("date", "timestamp", "started_at", "start_time", "created_at")
 
@@ -168,7 +168,7 @@ class _Where:
 
 def _fields(run: Trajectory) -> dict[str, Any]:
     own = {
-        "outcome": _OUTCOMES.get(run.final_label or 0, "unknown"),
+        "outcome": OUTCOMES.get(run.final_label or 0, "unknown"),
         "task": run.task_id,
         "task_id": run.task_id,
         "record_id": run.record_id,

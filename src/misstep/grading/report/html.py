@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from misstep.core import jsonio
 from misstep.core.categories import CATEGORIES
+from misstep.core.labels import OUTCOMES
 from misstep.core.trajectory import Trajectory, run_name
 from misstep.core.verdict import Finding, Verdict
 from misstep.grading.report.account import ShownAccount, shown_account
@@ -129,7 +130,7 @@ def _mark_names(judge: str) -> dict[str, str]:
 
 def _outcome_names(judge: str) -> dict[str, dict[int, str]]:
     """What each outcome is called, by who gave it."""
-    usual = {1: "passed", -1: "failed", 0: "neutral"}
+    usual = OUTCOMES | {0: "neutral"}
     return {"Log": usual, "Judge": usual | {1: "no fault left"} if judge == "builtin" else usual}
 
 

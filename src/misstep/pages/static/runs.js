@@ -6,7 +6,7 @@ import { changeView, drawMoreRows, readingPosition, sideOfScreen, visit } from "
 
 const unpacked = new Map();
 
-export function focusRow(offset) {
+function focusRow(offset) {
   const links = () => [...byId("list").querySelectorAll(".run-link")];
   const focused = links().indexOf(document.activeElement);
   const isInSight = focused >= 0 && sideOfScreen(document.activeElement) === 0;

@@ -7,6 +7,7 @@ from collections import defaultdict
 from typing import Any
 
 from misstep.core.errors import RecordError
+from misstep.readers.dialects.bedrock import plain_blocks
 from misstep.readers.shapes import Json, as_id, as_list, as_object, as_text
 from misstep.readers.traces.span import Kind, Span, decoded, fields, first_of
 
@@ -227,22 +228,8 @@ def _blocks(content: object) -> object:
     if not isinstance(blocks, list):
         return content
     if all(fields(block).keys() & {"text", "toolUse", "toolResult"} for block in blocks):
-        return [_bedrock_block(fields(block)) for block in blocks]
+        return plain_blocks(blocks)  # Strands Agents logs Bedrock's.
     return blocks if all("type" in fields(block) for block in blocks) else content
-
-
-def _bedrock_block(block: Json) -> Json:
-    """Strands Agents logs Bedrock's blocks, which are Anthropic's under other names."""
-    if use := fields(block.get("toolUse")):
-        return use | {"type": "tool_use", "id": use.get("toolUseId")}
-    if result := fields(block.get("toolResult")):
-        return {
-            "type": "tool_result",
-            "tool_use_id": result.get("toolUseId"),
-            "content": _blocks(as_text(result.get("content"))),
-            "is_error": result.get("status") == "error",
-        }
-    return {"type": "text"} | block
 
 
 def _event_messages(events: list[Event]) -> list[Json]:
