@@ -1,6 +1,10 @@
 """The panels' figures in docs/figures.md that no single command prints.
 
 MISSTEP_TEST_DATA=path/to/data python -m benchmarks.panel_figures
+
+Why the panel has its form, on the nine judges: the reasons' words, and choosing the labels and the
+first error together, each add about 2 points of FirstErrAcc. Trees add nothing to the linear model,
+nor does reliability inferred without labels (Dawid and Skene), which alone is below the mean vote.
 """
 
 import os
