@@ -1,9 +1,9 @@
 """What one run costs the command itself under --ray, in CPU time and on disk.
 
-Larger jobs are multiplication. At 1.3 ms and 14 kB of store a run, ten million runs take 3.6 hours
+Larger jobs are multiplication. At 1 ms and 14 kB of store a run, ten million runs take 2.8 hours
 of one core and 140 GB. At an assumed 3,350 tokens a run, the model is the first limit: 56 hours at
 10 million tokens a minute, or 465 GPU-hours at 20,000 a second. The command is the second, as it
-feeds about 130 such GPUs.
+feeds about 170 such GPUs.
 """
 
 import os
