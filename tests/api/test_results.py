@@ -39,6 +39,9 @@ def test_diagnose_gives_what_the_command_gives_from_every_kind_of_input(logs):
             (each["record_id"], each["step"]) for each in lines
         ]
     assert len(lines) == 21
+    write_jsonl("why/diagnoses.jsonl", lines[:5])
+    with pytest.raises(misstep.MisstepError, match="5 diagnoses for 21 failures"):
+        misstep.load("why")
 
 
 def test_diagnose_writes_only_if_asked_and_never_over_its_input(logs):

@@ -121,6 +121,9 @@ def load(folder: StrPath, *, mask: Masking = True) -> GradeResult | DiagnoseResu
             raise MisstepError("a diagnosis was masked when it was written, and takes no `mask`")
         found = DiagnoseResult(read_diagnoses(path))
         found._stored = read_patterns(path)
+        if len(found) != found._stored.failed:
+            counts = f"{len(found):,} diagnoses for {found._stored.failed:,} failures"
+            raise MisstepError(f"{path} has {counts}: run `diagnose` again")
         return found
     mask = [mask] if isinstance(mask, str) else mask
     check_readable(path, Masker(mask))
