@@ -107,10 +107,10 @@ def test_load_gives_what_grade_gave_and_needs_neither_logs_nor_judge(logs):
     assert pickle.loads(pickle.dumps(loaded)).summary == loaded.summary
 
 
-@pytest.mark.parametrize("table", ["runs", "steps", "patterns"])
+@pytest.mark.parametrize("table", ["runs", "steps", "findings", "patterns"])
 def test_pandas_and_polars_hold_the_same_values(table):
     graded = misstep.grade(shop.runs(), rules=shop.RULES)
-    for found in [graded, misstep.diagnose(graded)][: 1 if table == "steps" else 2]:
+    for found in [graded, misstep.diagnose(graded)][: 1 + (table in ("runs", "patterns"))]:
         rows = found.to_polars(table).to_dicts()
         assert rows
         assert json.loads(found.to_pandas(table).to_json(orient="records")) == rows
@@ -200,6 +200,44 @@ def test_runs_may_hold_numpy_values_objects_and_secrets():
     graded = misstep.grade([run])
     assert misstep.diagnose(graded).to_polars().select("task_id", "score").row(0) == ("a", 0.5)
     assert "Zq8x" not in f"{graded.show(0)} {pickle.dumps(graded)}"
+
+
+def test_every_finding_is_listed_even_where_one_step_breaks_two_rules(logs):
+    other = '[[rule]]\nid = "small"\nsays = "No."\ntool = "refund_*"\nbreach = "args.amount > 45"'
+    Path("rules.toml").write_text(f"{shop.RULES.read_text()}\n{other}")
+    graded = misstep.grade(logs, rules="rules.toml", markdown="all.md")
+    counts = graded.to_pandas("findings").groupby("rule").size().to_dict()
+    assert counts == {id: each["broken"] for id, each in graded.summary["rules"].items()}
+    listed = Path("all.md").read_text().partition("### All findings")[2]
+    assert listed.count("`before.jsonl:") == sum(counts.values()) > 12
+
+
+def test_an_id_that_only_looks_like_a_password_is_kept_and_a_key_in_one_is_not():
+    ids = ["wrong-pin:4f5afb4934", f"a:{KEY}"]
+    runs = [{"record_id": id, "messages": [say("Hi.")], "reward": 0} for id in ids]
+    kept, masked = misstep.diagnose(runs).to_polars().select("record_id", "title").rows()
+    assert (kept, masked[0][:10]) == ((ids[0], "Unexplained"), "a:[secret:")
+
+
+def test_outcomes_join_on_a_run_id_that_the_log_has_too():
+    Path("results.csv").write_text("run_id,passed\nx,no\ny,yes\n")
+    runs = [{"run_id": id, "messages": [say(id)]} for id in "xy"]
+    assert misstep.grade(runs, outcomes="results.csv").outcomes.pass_rate == 0.5
+
+
+def test_a_gate_on_a_rule_that_never_applied_fails():
+    with pytest.warns(UserWarning, match="never applied"):
+        graded = misstep.grade([[say("Hi.")]], rules=shop.RULES, fail_on="rule=refund-at-most-paid")
+    assert not graded.gates[0].passed
+
+
+def test_predictions_never_pass_for_the_true_labels_beside_them(logs):
+    Path("both").mkdir()
+    truth = {"record_id": "A100:0", "step_labels": {"2": 1}}
+    write_jsonl("both/labels.jsonl", [truth])
+    write_jsonl("both/predicted.jsonl", [truth | {"judge": "m", "updated_at": "2026-01-01"}])
+    with pytest.raises(misstep.MisstepError, match="both a model's labels and others"):
+        misstep.score(misstep.grade(logs), "both")
 
 
 def test_an_undecided_rule_quotes_no_secret():

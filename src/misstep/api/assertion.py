@@ -81,7 +81,7 @@ def assert_run(
         # Only the whole run shows which of a call's values are secrets.
         faults.append(_Fault(step, masker.verdict(Verdict.unscored(reason), whole).error or ""))
     if faults:
-        labels = said.step_labels if judge else {}
+        labels = {step: label for step, label in said.step_labels.items() if label == -1}
         raise AssertionError(_described(faults, shown, Verdict(step_labels=labels)))
 
 
@@ -168,7 +168,7 @@ def _described(faults: list[_Fault], run: Trajectory, labels: Verdict) -> str:
         near = range(max(step - _BEFORE, 0), min(step + _AFTER + 1, len(run.messages)))
         lines = (
             f"{'>' if at == step else ' '}{line}"
-            for at, line in zip(near, view.lines(near), strict=True)
+            for at, line in zip(near, view.lines(near, longest=300), strict=True)
         )
         blocks.append("\n".join([f"Step {step}: {one_line(reason, 2000)}", *lines]))
     return "\n\n".join(blocks)

@@ -10,7 +10,7 @@ from misstep.core.labels import OUTCOMES
 from misstep.core.trajectory import Trajectory
 from misstep.core.verdict import Finding, Verdict
 from misstep.grading.report.wording import origin_title
-from misstep.metrics.origins import find_origins, worth_a_look
+from misstep.metrics.origins import find_origins, list_findings, worth_a_look
 from misstep.metrics.summary import Summary, state_of
 
 if TYPE_CHECKING:
@@ -32,6 +32,11 @@ STEPS = (
     | {"step": int, "label": int, "agent": str, "tools": str, "text": str}
     | _WHY
     | {"cause": int, "irreversible": bool}
+)
+FINDINGS = (
+    _RUN
+    | {"step": int, "label": int}
+    | dict.fromkeys(("category", "rule", "reason", "source"), str)
 )
 ORIGINS = dict.fromkeys(("title", "category", "tool", "rule"), str) | dict.fromkeys(
     ("count", "later_steps", "irreversible_runs"), int
@@ -86,6 +91,12 @@ def step_rows(pairs: Iterable[tuple[Trajectory, Verdict]]) -> Iterator[Row]:
             }
 
 
+def finding_rows(pairs: Iterable[tuple[Trajectory, Verdict]]) -> Iterator[Row]:
+    for run, verdict in pairs:
+        for each in list_findings(verdict):
+            yield _about(run, FINDINGS) | each._asdict() | {"source": run.source}
+
+
 def origin_rows(summary: Summary) -> Iterator[Row]:
     for kind, damage in summary.ranked_origins():
         yield {
@@ -103,7 +114,9 @@ def diagnosis_rows(
     for each in diagnoses:
         run = runs.get(each.record_id)
         about = _about(run, DIAGNOSES) if run else {}
-        yield _fields(each, DIAGNOSES) | about | {"title": titles.get(each.pattern)}
+        # A title for these too, since grouping by it would drop a missing one.
+        title = titles.get(each.pattern, each.status.capitalize())
+        yield _fields(each, DIAGNOSES) | about | {"title": title}
 
 
 def pattern_rows(patterns: Iterable["Pattern"]) -> Iterator[Row]:

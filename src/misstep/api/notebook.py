@@ -38,17 +38,17 @@ class RunView:
     marks: Mapping[int, Mark]
     remark: str = ""
 
-    def lines(self, indices: Iterable[int]) -> Iterator[str]:
+    def lines(self, indices: Iterable[int], longest: int) -> Iterator[str]:
         for index in indices:
             message, mark = self.run.messages[index], self.marks.get(index)
             calls = (f"{c.function.name}({c.function.arguments})" for c in message.tool_calls)
-            said = one_line(" ".join([message.content, *calls]), 300)
+            said = " ".join(one_line(part, longest) for part in (message.content, *calls) if part)
             sign = SIGNS[mark.label] if mark else ""
             yield f"{index:>4} {sign:>2} {one_line(message.name or message.role, 40)}: {said}"
             yield from (f"{'':8}^ {one_line(note, 1000)}" for note in (mark.notes if mark else ()))
 
     def __repr__(self) -> str:
-        lines = self.lines(range(len(self.run.messages)))
+        lines = self.lines(range(len(self.run.messages)), longest=2000)
         return "\n".join([one_line(f"{run_name(self.run)} {self.remark}", 1000), *lines])
 
     def _repr_html_(self) -> str:

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
     from misstep.diagnosis.records import Diagnosis, DiagnosisSummary, StoredPatterns
 
-TableName = Literal["runs", "steps", "patterns"]
+TableName = Literal["runs", "steps", "findings", "patterns"]
 
 _Table = tuple[frames.Columns, Iterator[frames.Row]]
 _Tables = Mapping[str, _Table]
@@ -72,7 +72,7 @@ class _Framed:
     """How many runs have no answer only until a batch's replies are in."""
 
     def to_pandas(self, table: TableName = "runs") -> "pandas.DataFrame":
-        """The table of "runs", "steps" or "patterns". Each field of a run's `meta` is a column."""
+        """The table of "runs", "steps", "findings" or "patterns", with `meta` as columns."""
         frame: pandas.DataFrame = frames.to_frame("pandas", *self._table(table))
         return frame
 
@@ -173,6 +173,7 @@ class GradeResult(_Framed, list[Verdict]):
         tables: _Tables = {
             "runs": (frames.RUNS, frames.run_rows(self._masked(self))),
             "steps": (frames.STEPS, frames.step_rows(self._masked(self))),
+            "findings": (frames.FINDINGS, frames.finding_rows(self._masked(self))),
             "patterns": (frames.ORIGINS, frames.origin_rows(self._totals)),
         }
         return _named(tables, name)
@@ -216,7 +217,7 @@ class DiagnoseResult(_Framed, list["Diagnosis"]):
 
     def show(self, run: int | str) -> RunView:
         """A failed run, by position or `record_id`, with its decisive step marked."""
-        found = self[_position(run, [each.record_id for each in self])]
+        found = self[_position(run, [each.record_id for each in self], "failed run")]
         if found.record_id not in self._runs:
             raise MisstepError("a diagnosis's folder holds no runs: call `diagnose` on the logs")
         if found.step is None:
@@ -279,10 +280,10 @@ def plain(record: object) -> dict[str, Any]:
     return dict(jsonio.loads(jsonio.dumps(record)))
 
 
-def _position(run: int | str, ids: list[str]) -> int:
+def _position(run: int | str, ids: list[str], what: str = "run") -> int:
     if isinstance(run, str) and run not in ids:
         like = f": their ids look like {ids[0]!r}" if ids else ""
-        raise MisstepError(f"no run here has the `record_id` {run!r}{like}")
+        raise MisstepError(f"no {what} here has the `record_id` {run!r}{like}")
     return ids.index(run) if isinstance(run, str) else run
 
 

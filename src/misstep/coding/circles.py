@@ -62,7 +62,7 @@ def refused_again(account: Account, step: int, answer: str) -> Remark | None:
         return None
     if any(_NUMBER.sub("", one.text) != _NUMBER.sub("", answer.strip()) for one in earlier):
         return None
-    reason = "At least three replies in a row are refused in the same words."
+    reason = "The harness rejects at least three replies in a row, in the same words."
     return Remark(WORTH_A_LOOK, reason, [quote(step + 1, answer)])
 
 

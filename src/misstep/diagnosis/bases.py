@@ -286,7 +286,7 @@ def _missing_call(case: Case, missing: Sequence[Action], basis: Basis) -> Diagno
         kind="missing_user_action" if wanted.by_user else "missing_action",
         tool=wanted.tool,
         reason=f"{never} {_named(wanted)}, which {who}. It {how} at step {evidence.message}."
-        + f" Also missing: {others}." * bool(others),
+        + f" Other missing calls: {others}." * bool(others),
         evidence=[evidence],
     )
 
@@ -305,7 +305,7 @@ def _where_given_up(case: Case, wanted: Action) -> tuple[Quote, str]:
     handed_off = [each for each in case.conduct.actions if each.ends_run and not each.by_user]
     if handed_off:
         return _quote(run, handed_off[0].step, handed_off[0]), "handed off"
-    return _quote(run, run.steps[-1]), "closed"
+    return _quote(run, run.steps[-1]), "finished"
 
 
 def refusals(run: Trajectory, tool: str | None) -> Iterator[Quote]:

@@ -427,7 +427,7 @@ def comparison_tables(result: Comparison) -> list[Table]:
     )
     what = "share labelled rightly" if judges else "share of runs with an error"
     tasks = f"{wording.count(len(result.changed_tasks), 'task')} changed, the worst first: {what}"
-    kinds = "Mistakes in 100 runs" if judges else "Origins: share of runs"
+    kinds = "Mistakes per 100 runs" if judges else "Origins: share of runs"
     tables = [
         overall,
         *(_outcome_tables(result) if isinstance(result, OutcomeComparison) else ()),
@@ -438,7 +438,7 @@ def comparison_tables(result: Comparison) -> list[Table]:
 
 
 def _outcome_tables(result: OutcomeComparison) -> Iterator[Table]:
-    for what, tasks in (("broke", result.broken_tasks), ("mended", result.mended_tasks)):
+    for what, tasks in (("less", result.broken_tasks), ("more", result.mended_tasks)):
         rows = [
             [
                 task.name,
@@ -449,13 +449,13 @@ def _outcome_tables(result: OutcomeComparison) -> Iterator[Table]:
         ]
         more = len(tasks) - len(rows)
         yield Table(
-            f"{wording.count(len(tasks), 'task')} {what}: runs that passed",
+            f"{wording.count(len(tasks), 'task')} passed {what} often, some perhaps by chance",
             ["Task", result.first, result.second, "Change"],
             rows,
             note=f"{more:,} more changed as much or less; --json lists all." if more else "",
         )
     yield _changes_table(
-        "Patterns of failure in 100 runs, the one that grew most first",
+        "Failures per 100 runs by pattern, the one that grew most first",
         ["Pattern", result.first, result.second],
         [Change(each.title, each.first, each.second) for each in result.patterns],
         str,

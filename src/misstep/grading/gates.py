@@ -56,8 +56,10 @@ class RuleGate(NamedTuple):
     rule: str
 
     def check(self, summary: Summary, skipped: int) -> GateResult:
-        """A rule that was never decided has not been shown to be kept."""
+        """A rule that never applied, or was never decided, has not been shown to be kept."""
         count = summary.rules.get(self.rule) or RuleCount(self.rule)
+        if not count.applied and summary.scored:
+            return GateResult(self.name, False, "it never applied: is its tool's name right?")
         if count.is_never_decided:
             return GateResult(self.name, False, f"it was never decided: {count.why_undecided}")
         unknown, total = summary.unscored + skipped, summary.runs + skipped

@@ -138,12 +138,14 @@ def read_truth(
     """A review folder stands for its review alone, whatever logs or verdicts it also holds."""
     folders = {path: review_folder(path) for path in paths}
     files = [path for path, folder in folders.items() if folder is None]
-    truth = truth_of(read_labels(files, on_skip).values() if files else ())
+    given = read_labels(files, on_skip, lambda run: labelled_by(run) == "model") if files else {}
+    truth = truth_of(given.values())
     reviews = list(dict.fromkeys(filter(None, folders.values())))
     _add_reviews(reviews, truth, on_skip, need)
     truth.require_some(
         "A review folder stands for the labels that people have finished in `misstep review`; "
-        "to use a file of labels that lies in it, name the file."
+        "to use a file of labels that lies in it, name the file. For a model's labels, "
+        "make one with `misstep labels export --labeller NAME`."
     )
     return truth
 

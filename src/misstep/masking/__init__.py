@@ -17,6 +17,8 @@ from misstep.core.verdict import Finding, Quote, Verdict
 from misstep.masking.patterns import may_hold_secret
 from misstep.masking.texts import TextMasker, digest, local_key, shares_piece_with, strings_in
 
+_APART = " \x1f; "
+
 Masking = bool | Sequence[str]
 """Off, on, or on with the user's own patterns as well."""
 
@@ -62,12 +64,22 @@ class Masker:
 
     def pair(self, run: Trajectory, verdict: Verdict) -> tuple[Trajectory, Verdict]:
         """Both as a report shows them, ids included."""
-        if not (texts := self._texts_of(run, verdict)):
+        apart = (replace(run, **self._ids(run)), replace(verdict, **self._ids(verdict)))
+        if not (texts := self._texts_of(*apart)):
             return run, verdict
-        names = ("record_id", "task_id", "parent_id", "dataset", "source")
-        shown = replace(_masked_run(run, texts), **_fields(run, names, texts))
+
+        def masked(record: Trajectory | Verdict) -> dict[str, Any]:
+            ids = self._ids(record).items()
+            return {name: texts.text(id).replace(_APART, ":") for name, id in ids}
+
+        shown = replace(_masked_run(run, texts), **_fields(run, ("dataset", "source"), texts))
         said = _masked_verdict(verdict, texts)
-        return shown, replace(said, **_fields(verdict, names[:2], texts))
+        return replace(shown, **masked(run)), replace(said, **masked(verdict))
+
+    def _ids(self, record: Trajectory | Verdict) -> dict[str, Any]:
+        """A colon joins an id's parts, and `reset-password:3f9a` gives no password away."""
+        ids = {name: getattr(record, name, None) for name in ("record_id", "task_id", "parent_id")}
+        return {n: id if self._own else id.replace(":", _APART) for n, id in ids.items() if id}
 
     def _texts_of(self, *parts: object) -> TextMasker | None:
         if not self.is_on:

@@ -61,6 +61,31 @@ def worth_a_look(verdict: Verdict) -> list[int]:
     return sorted(step for step in found if verdict.step_labels.get(step) == 0)
 
 
+class Listed(NamedTuple):
+    step: int
+    label: int
+    category: str | None
+    rule: str | None
+    reason: str
+
+
+def list_findings(verdict: Verdict) -> list[Listed]:
+    """Each origin, step worth a look and breach. A step's own finding names only one rule."""
+    steps = [*(origin.step for origin in find_origins(verdict)), *worth_a_look(verdict)]
+    found = {
+        (step, each.rule): Listed(
+            step, verdict.step_labels[step], each.category, each.rule, each.reason
+        )
+        for step in steps
+        for each in [verdict.steps.get(step) or Finding()]
+    }
+    for rule, result in (verdict.rules or {}).items():
+        for step, why in ((each.message, each.text) for each in result.breaches):
+            label = verdict.step_labels.get(step, 0)
+            found.setdefault((step, rule), Listed(step, label, "policy_breach", rule, why))
+    return sorted(found.values(), key=lambda each: each.step)
+
+
 def _tool(run: Trajectory | None, step: int, reason: str) -> str | None:
     if run is None or not 0 <= step < len(run.messages):
         return None

@@ -166,6 +166,7 @@ def fit_rule(examples: Examples, seed: int, *, fall_back: bool = True) -> Fitted
         float((1 - each.steps[np.arange(len(each.steps)), np.add(each.labels(worth), 1)]).sum())
         for each in forecasts
     ]
+    tasks = len({run.task_id for run in examples.truths})
     return Fitted(best, learned, doubts, f"Learned from {runs:,} labelled runs of {tasks:,} tasks.")
 
 

@@ -133,7 +133,7 @@ def trial_lines(trial: Trial) -> Iterator[str]:
             yield from ("", count.id, *lines)
     yield ""
     for id in trial.noisy:
-        yield f"Passing runs break {id} about as often as failed ones: read its examples."
+        yield f"Passing runs break {id} about as often as failed ones: read those runs."
     yield from (f"{text[0].upper()}{text[1:]}" for text in rule_notes(trial.rules))
     if trial.not_checked:
         yield f"Not checked, as they have no expression: {', '.join(trial.not_checked)}."

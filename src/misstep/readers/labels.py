@@ -54,7 +54,11 @@ def _noting_blanks(format: Format[Any]) -> Format[_Labelled]:
     return replace(format, parse=parse)
 
 
-def read_labels(paths: Iterable[StrPath], on_skip: OnSkip | None = None) -> dict[str, Trajectory]:
+def read_labels(
+    paths: Iterable[StrPath],
+    on_skip: OnSkip | None = None,
+    is_predicted: Callable[[Trajectory], bool] = lambda run: False,
+) -> dict[str, Trajectory]:
     """By `record_id`. A run's labels are its `step_labels` and `final_label`; it may have none."""
     paths = [os.fspath(path) for path in paths]
     expected = "expected `record_id` with `step_labels` or with `step` and `label`, or a whole run"
@@ -81,6 +85,11 @@ def read_labels(paths: Iterable[StrPath], on_skip: OnSkip | None = None) -> dict
             raise MisstepError(
                 f"{where}: {run.record_id!r} has a `label` at {earlier.source} too, but no column "
                 "says which step each is for: name that column `step`"
+            )
+        elif earlier.step_labels and run.step_labels and is_predicted(earlier) != is_predicted(run):
+            raise MisstepError(
+                f"{run.record_id!r} has both a model's labels and others, at {earlier.source} and "
+                f"{where}: name only the folder or file of the true labels"
             )
         elif (kept := _reconciled(earlier, run)) is not None:
             labels[run.record_id] = kept

@@ -137,7 +137,8 @@ class OutcomeTable:
             return rows
         if run.parent_id:
             return []
-        keys = [("file", name) for name in _log_names(run, file)] if "file" in self._kinds else []
+        keys = [("run", as_id(run.meta.get(name))) for name in _RUN]
+        keys += [("file", name) for name in _log_names(run, file)] if "file" in self._kinds else []
         # Readers put the data set's name before the harness's own name for the task.
         tasks = (run.task_id, run.task_id.removeprefix(f"{run.dataset}:"))
         keys += [(kind, task) for task in tasks for kind in ("task", "id")]

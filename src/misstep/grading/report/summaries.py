@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from html import escape
-from itertools import chain, starmap
+from itertools import chain, islice, starmap
 from pathlib import Path
 from xml.etree.ElementTree import Element, indent, tostring
 
@@ -11,8 +11,10 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from misstep.core.categories import category_title
 from misstep.core.files import replacing
-from misstep.core.trajectory import Trajectory
+from misstep.core.labels import SIGNS
+from misstep.core.trajectory import Trajectory, run_name
 from misstep.core.verdict import Finding, Verdict
 from misstep.grading.report.wording import (
     agent_tables,
@@ -23,7 +25,7 @@ from misstep.grading.report.wording import (
     warnings,
 )
 from misstep.grading.tallies import GradedJob
-from misstep.metrics.origins import Origin, find_origins
+from misstep.metrics.origins import Origin, find_origins, list_findings
 from misstep.metrics.summary import Summary
 from misstep.pages.pass_rates import pass_rate_line, pass_rate_tables
 from misstep.pages.rules import rule_tables
@@ -31,6 +33,8 @@ from misstep.pages.tables import code_span, print_table, to_markdown
 from misstep.pages.wording import caveat, one_line, visible
 
 _ORIGINS_SHOWN = 5
+# GitHub takes a job's summary of up to 1 MiB.
+_FINDINGS_LISTED = 500
 
 
 def print_summary(summary: Summary, judge: str, console: Console) -> None:
@@ -149,7 +153,27 @@ def _markdown_blocks(run: GradedJob, summary: Summary) -> Iterator[str]:
     rules = rule_tables(summary.rules.values())
     if tables := [*agent_tables(summary), *rules, *pass_rate_tables(outcomes)]:
         yield to_markdown(tables, names_as_code=True).decode().rstrip()
+    if summary.with_errors or summary.worth_a_look:
+        yield from _all_findings(run)
     yield f"Judge: {code_span(run.judge)}. {caveat(run.judge) or ''}".rstrip()
+
+
+def _all_findings(job: GradedJob) -> Iterator[str]:
+    found = ((run, each) for run, verdict in job.pairs() for each in list_findings(verdict))
+    rows: list[Sequence[str]] = [
+        (
+            code_span(run_name(run)),
+            str(each.step),
+            SIGNS[each.label],
+            code_span(each.rule or category_title(each.category)),
+            each.reason and code_span(each.reason, 300),
+            code_span(run.source) if run.source else "",
+        )
+        for run, each in islice(found, _FINDINGS_LISTED)
+    ]
+    yield f"### The first {len(rows):,} findings" if next(found, None) else "### All findings"
+    header = ("Run", "Step", "Label", "Kind", "Reason", "Log")
+    yield _markdown_table(header, (":--", "--:", "--:", ":--", ":--", ":--"), rows)
 
 
 def _markdown_table(

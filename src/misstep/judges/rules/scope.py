@@ -33,7 +33,7 @@ _YES = (
 _AGREES = re.compile(rf"\b{_YES}")
 _NEGATED = re.compile(rf"(?:\bnot|n['\u2019]t|\bnever) (?:\w+ ){{0,2}}{_YES}")
 _REFUSES = re.compile(
-    r"^\W*(?:no\b(?! problem| worries)|nope|wait|stop|hold on|never ?mind)"
+    r"^\W*(?:no\b(?! problem| worries| longer)|nope|wait|stop|hold on|never ?mind)"
     r"|(?:\bnot|n.t|before (?:i|you|we)) (?:\w+ ){0,2}(?:proceed|go ahead|confirm|agree|sure|ok)"
 )
 
