@@ -81,7 +81,7 @@ def assert_run(
         # Only the whole run shows which of a call's values are secrets.
         faults.append(_Fault(step, masker.verdict(Verdict.unscored(reason), whole).error or ""))
     if faults:
-        labels = {step: label for step, label in said.step_labels.items() if label == -1}
+        labels = {step: label for step, label in said.step_labels.items() if label < 0}
         raise AssertionError(_described(faults, shown, Verdict(step_labels=labels)))
 
 
