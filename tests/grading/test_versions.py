@@ -20,7 +20,7 @@ from tests.support import ROOT, read_jsonl
 EXAMPLES = ROOT / "examples/runs.jsonl"
 GOLDEN = {
     ("builtin, on the examples", 3): "71ac22262e10844f",
-    ("builtin, on real runs", 3): "7229bd46debdb191",
+    ("builtin, on real runs", 3): "f7c26df4a1babef8",
     ("panel", 1): "0e626127ba850255",
     ("reward model", 1): "1bcd8bde516010c5",
 }

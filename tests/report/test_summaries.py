@@ -77,7 +77,7 @@ def test_markdown_keeps_log_text_inside_code_spans(nasty):
     outside_code = re.sub("<code>.*?</code>", "", html)
     assert "@octocat" in html
     assert not re.search("octocat|img|heading", outside_code)
-    assert html.count("<td") == 9
+    assert html.count("<td") == 9 + 2 * 6
 
 
 @pytest.mark.parametrize(

@@ -249,6 +249,9 @@ def test_the_transcript_reads_well_and_every_step_has_a_link(page):
 
 def test_a_label_is_not_shown_as_saved_until_it_is_and_outlives_a_reload(page, me):
     page.route("**/api/labelling*", lambda route: route.abort())
+    # The browser may take a moment to apply a route.
+    is_cut = "fetch('/api/labelling').then(() => false, () => true)"
+    assert any(page.evaluate(is_cut) for _ in range(100))
     page.keyboard.type("1-")
     expect(page.get_by_role("alert")).to_contain_text("No connection")
     expect(page.locator("#saving")).to_have_text("Not saved")
