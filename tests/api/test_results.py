@@ -219,6 +219,12 @@ def test_an_id_that_only_looks_like_a_password_is_kept_and_a_key_in_one_is_not()
     assert (kept, masked[0][:10]) == ((ids[0], "Unexplained"), "a:[secret:")
 
 
+@pytest.mark.parametrize("id", ["https://bob:Winter2024x9@host/run/1", "password:Winter2024x9"])
+def test_a_password_after_a_colon_in_an_id_is_masked(id):
+    graded = misstep.grade([{"record_id": id, "messages": [say("Hi.")]}])
+    assert "Winter2024x9" not in graded.to_pandas().to_csv()
+
+
 def test_outcomes_join_on_a_run_id_that_the_log_has_too():
     Path("results.csv").write_text("run_id,passed\nx,no\ny,yes\n")
     runs = [{"run_id": id, "messages": [say(id)]} for id in "xy"]

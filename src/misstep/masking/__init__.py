@@ -5,7 +5,7 @@ Nothing is masked for its randomness alone, so that order numbers and commit ids
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -17,7 +17,9 @@ from misstep.core.verdict import Finding, Quote, Verdict
 from misstep.masking.patterns import may_hold_secret
 from misstep.masking.texts import TextMasker, digest, local_key, shares_piece_with, strings_in
 
-_APART = " \x1f; "
+_ROLLOUT_DIGEST = re.compile(r":[0-9a-f]{10}$")
+
+Record = TypeVar("Record", Trajectory, Verdict)
 
 Masking = bool | Sequence[str]
 """Off, on, or on with the user's own patterns as well."""
@@ -64,22 +66,20 @@ class Masker:
 
     def pair(self, run: Trajectory, verdict: Verdict) -> tuple[Trajectory, Verdict]:
         """Both as a report shows them, ids included."""
-        apart = (replace(run, **self._ids(run)), replace(verdict, **self._ids(verdict)))
-        if not (texts := self._texts_of(*apart)):
+        if not (texts := self._texts_of(run, verdict)):
             return run, verdict
-
-        def masked(record: Trajectory | Verdict) -> dict[str, Any]:
-            ids = self._ids(record).items()
-            return {name: texts.text(id).replace(_APART, ":") for name, id in ids}
-
         shown = replace(_masked_run(run, texts), **_fields(run, ("dataset", "source"), texts))
         said = _masked_verdict(verdict, texts)
-        return replace(shown, **masked(run)), replace(said, **masked(verdict))
+        return self._with_ids_masked(shown, texts), self._with_ids_masked(said, texts)
 
-    def _ids(self, record: Trajectory | Verdict) -> dict[str, Any]:
-        """A colon joins an id's parts, and `reset-password:3f9a` gives no password away."""
-        ids = {name: getattr(record, name, None) for name in ("record_id", "task_id", "parent_id")}
-        return {n: id if self._own else id.replace(":", _APART) for n, id in ids.items() if id}
+    def _with_ids_masked(self, record: Record, texts: TextMasker) -> Record:
+        """A rollout's id ends in a digest, which is no password even after `reset-password:`."""
+        ids = {}
+        for name in ("record_id", "task_id", "parent_id"):
+            if id := getattr(record, name, None):
+                stem = id if self._own else _ROLLOUT_DIGEST.sub("", id)
+                ids[name] = texts.text(stem) + id[len(stem) :]
+        return replace(record, **ids)
 
     def _texts_of(self, *parts: object) -> TextMasker | None:
         if not self.is_on:
