@@ -45,14 +45,15 @@ def graded(judge, system=None, **options):
     with Loopback(ANSWER) as server:
         verdicts = misstep.grade(RUNS, judge, base_url=server.url, **options)
     assert [each.status for each in verdicts] == ["done"] * len(RUNS)
-    return [breakpoints(each.body) for each in server.requests]
+    # In the runs' order, since calls that start together may arrive in any.
+    return [breakpoints(each.body) for each in sorted(server.requests, key=lambda each: each.text)]
 
 
 @pytest.mark.parametrize("judge", JUDGES)
 def test_only_what_a_later_call_reads_is_written(judge):
     assert graded(judge, RULES) == [[RULES.strip()]] * 5
     assert not any("Task" in prefix for each in graded(judge) for prefix in each)
-    assert sorted(map(len, graded(judge, "{{ transcript }}"))) == [0, 0, 0, 0, 1]
+    assert list(map(len, graded(judge, "{{ transcript }}"))) == [1, 0, 0, 0, 0]
     written = [each[-1] for each in graded(judge, RULES, votes=2)]
     assert [written.count(each) for each in written] == [2] * 10
 
