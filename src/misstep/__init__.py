@@ -8,20 +8,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from misstep.api import (
-        DiagnoseResult,
-        GradeResult,
-        agree,
-        assert_run,
-        compare,
-        diagnose,
-        grade,
-        grade_async,
-        load,
-        read,
-        score,
-        select,
-    )
+    from misstep.api.assertion import assert_run
+    from misstep.api.diagnosing import diagnose, load
+    from misstep.api.grading import grade, grade_async, read
+    from misstep.api.measuring import agree, compare, score, select
+    from misstep.api.results import DiagnoseResult, GradeResult
     from misstep.core.errors import MisstepError
     from misstep.core.trajectory import Message, Trajectory
     from misstep.core.verdict import Finding, Quote, Verdict
@@ -58,7 +49,11 @@ _HOMES = (
     "core.trajectory",
     "core.verdict",
     "guard",
-    "api",
+    "api.results",
+    "api.grading",
+    "api.assertion",
+    "api.diagnosing",
+    "api.measuring",
     "training.reward_function",
 )
 

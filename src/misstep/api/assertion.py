@@ -4,14 +4,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from misstep.api.grading import Warnings, job_from, warn
-from misstep.api.notebook import notes_on, verdict_view
-from misstep.core import jsonio
+from misstep.api.notebook import Mark, RunView, notes_on
 from misstep.core.concurrency import run_blocking
 from misstep.core.errors import MisstepError
-from misstep.core.trajectory import FunctionCall, Trajectory, exchanges, with_plain_data
+from misstep.core.trajectory import Trajectory, exchanges, with_plain_data
 from misstep.core.verdict import Finding, Verdict
 from misstep.diagnosis.actions import ARGUMENT_KEYS, Action, expected_action
 from misstep.grading.job import Input, grade
+from misstep.judges.base import JudgeOptions
+from misstep.judges.builtin.steps import read_call
 from misstep.masking import Masker
 from misstep.metrics.origins import find_origins
 from misstep.pages.wording import one_line
@@ -81,8 +82,8 @@ def assert_run(
         # Only the whole run shows which of a call's values are secrets.
         faults.append(_Fault(step, masker.verdict(Verdict.unscored(reason), whole).error or ""))
     if faults:
-        labels = {step: label for step, label in said.step_labels.items() if label < 0}
-        raise AssertionError(_described(faults, shown, Verdict(step_labels=labels)))
+        errors = {step: Mark(label) for step, label in said.step_labels.items() if label == -1}
+        raise AssertionError(_described(faults, RunView(shown, errors)))
 
 
 def _expected(call: str | Mapping[str, Any]) -> Action:
@@ -114,7 +115,8 @@ def _errors(run: Trajectory, verdict: Verdict) -> Iterator[_Fault]:
 
 
 def _unmet(run: Trajectory, wanted: list[Action], match: Match) -> Iterator[_Fault]:
-    made = [_action(step, call.function) for step, call, _ in exchanges(run.messages)]
+    read = (read_call(step, call, {}, JudgeOptions()) for step, call, _ in exchanges(run.messages))
+    made = [Action(call.name, call.arguments or {}, call.step) for call in read]
     pairs = _paired(made, wanted)
     missing = [each for at, each in enumerate(wanted) if at not in pairs.values()]
     extra = [each for at, each in enumerate(made) if at not in pairs]
@@ -146,26 +148,18 @@ def _fits(call: Action, want: Action) -> bool:
     return call.tool == want.tool and all(same)
 
 
-def _action(step: int, call: FunctionCall) -> Action:
-    try:
-        arguments = jsonio.loads(call.arguments)
-    except ValueError:
-        arguments = None
-    return Action(call.name, arguments if isinstance(arguments, dict) else {}, step)
-
-
 def _text(action: Action) -> str:
     listed = ", ".join(f"{name}={value!r}" for name, value in action.arguments.items())
     return f"{action.tool}({listed})"
 
 
-def _described(faults: list[_Fault], run: Trajectory, labels: Verdict) -> str:
-    view, blocks = verdict_view(run, labels), []
+def _described(faults: list[_Fault], view: RunView) -> str:
+    blocks = []
     for step, reason in sorted(faults, key=lambda fault: fault.step or 0):
         if step is None:
             blocks.append(one_line(reason, 2000))
             continue
-        near = range(max(step - _BEFORE, 0), min(step + _AFTER + 1, len(run.messages)))
+        near = range(max(step - _BEFORE, 0), min(step + _AFTER + 1, len(view.run.messages)))
         lines = (
             f"{'>' if at == step else ' '}{line}"
             for at, line in zip(near, view.lines(near, longest=300), strict=True)

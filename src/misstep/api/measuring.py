@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from misstep.api.grading import warn
-from misstep.api.results import DiagnoseResult, Figures, GradeResult, plain
+from misstep.api.results import DiagnoseResult, Figures, GradeResult
+from misstep.core import jsonio
 from misstep.core.errors import MisstepError
 from misstep.core.skips import SkipTeller
 from misstep.core.trajectory import Trajectory
@@ -59,7 +60,7 @@ def score(
         only_predicted=only_predicted, threshold=threshold, tune_on=tune_on, seed=seed
     )
     with _inputs(verdicts, labels, random_only) as inputs:
-        return plain(scoring.score(inputs, options).card)
+        return dict(jsonio.plain(scoring.score(inputs, options).card))
 
 
 def compare(

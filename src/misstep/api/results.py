@@ -15,7 +15,7 @@ from misstep.core.trajectory import Trajectory, with_plain_data
 from misstep.core.verdict import Verdict
 from misstep.grading.gates import GateResult
 from misstep.grading.job import Estimate
-from misstep.grading.report.wording import headline, origin_title, warnings
+from misstep.grading.report.wording import headline, origin_cells, warnings
 from misstep.grading.settings import is_run_folder
 from misstep.labelling.sources import packed_runs
 from misstep.masking import Masker, Masking
@@ -145,7 +145,8 @@ class GradeResult(_Framed, list[Verdict]):
         """Counts of runs, and under `pass_rates` the runs' own outcomes."""
         names = ("runs", "clean", "with_errors", "with_irreversible_errors", "worth_a_look")
         counts = {n: getattr(self._totals, n) for n in (*names, "partly_labelled", "unscored")}
-        return plain(counts | {"pass_rates": self._totals.outcomes, "rules": self._totals.rules})
+        more = {"pass_rates": self._totals.outcomes, "rules": self._totals.rules}
+        return dict(jsonio.plain(counts | more))
 
     def show(self, run: int | str) -> RunView:
         """One run, by position or `record_id`. Jupyter colours it, and `print` gives plain text."""
@@ -181,10 +182,7 @@ class GradeResult(_Framed, list[Verdict]):
     def _repr_html_(self) -> str:
         totals = self._totals
         lead = [pass_rate_line(totals.outcomes)] if totals.outcomes.known else []
-        origins = [
-            [origin_title(kind), f"{damage.runs:,}", f"{damage.later_steps:,}"]
-            for kind, damage in totals.ranked_origins()[:_ROWS_SHOWN]
-        ]
+        origins = origin_cells(totals, _ROWS_SHOWN)
         first = [[name, error.reason, str(error.step)] for name, error, _ in totals.to_look_at]
         looks = [[name, reason, str(step)] for name, step, reason in totals.first_looks]
         states = {
@@ -213,7 +211,7 @@ class DiagnoseResult(_Framed, list["Diagnosis"]):
     @property
     def summary(self) -> dict[str, Any]:
         """What `misstep diagnose --json` prints."""
-        return plain(self._totals())
+        return dict(jsonio.plain(self._totals()))
 
     def show(self, run: int | str) -> RunView:
         """A failed run, by position or `record_id`, with its decisive step marked."""
@@ -268,16 +266,12 @@ class Figures(dict[str, Any]):
 
     @classmethod
     def of(cls, record: object, tables: Sequence[Table], notes: Sequence[str]) -> Self:
-        figures = cls(plain(record))
+        figures = cls(jsonio.plain(record))
         figures._tables, figures._notes = tables, notes
         return figures
 
     def _repr_html_(self) -> str:
         return tables_html([], self._tables, self._notes)
-
-
-def plain(record: object) -> dict[str, Any]:
-    return dict(jsonio.loads(jsonio.dumps(record)))
 
 
 def _position(run: int | str, ids: list[str], what: str = "run") -> int:

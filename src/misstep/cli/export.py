@@ -59,11 +59,9 @@ def export(
     from misstep.training.export import SPLIT_FILES, Plan, export_rows
 
     spare_inputs(context, *SPLIT_FILES)
-    skips = Skips()
-    sources = open_sources(inputs, format, verdicts, labels, Masker(masking), skips)
-    plan = Plan(
-        kind.value, to.value, neutral, test_share, seed, Masker(masking), by.value if by else None
-    )
+    skips, masker = Skips(), Masker(masking)
+    sources = open_sources(inputs, format, verdicts, labels, masker, skips)
+    plan = Plan(kind.value, to.value, neutral, test_share, seed, masker, by.value if by else None)
     summary = export_rows(sources, plan, out)
     if json:
         print_json(summary)

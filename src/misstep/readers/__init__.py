@@ -117,8 +117,6 @@ class Reading:
 
 def as_trajectories(runs: Iterable[object], format: str | None = None) -> Iterator[Trajectory]:
     """Runs that a program holds, each under an id of its own. The originals are not changed."""
-    if isinstance(runs, str | os.PathLike):
-        raise MisstepError(f"expected runs, not a path: pass misstep.read({os.fspath(runs)!r})")
     ids = UniqueIds()
     for position, run in enumerate([runs] if isinstance(runs, Trajectory | dict) else runs):
         try:

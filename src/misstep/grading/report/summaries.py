@@ -20,6 +20,7 @@ from misstep.grading.report.wording import (
     agent_tables,
     headline,
     looks_title,
+    origin_cells,
     origin_title,
     unexplained,
     warnings,
@@ -77,12 +78,10 @@ def _origins_table(summary: Summary) -> Table:
     table.add_column("Commonest origins", overflow="fold")
     table.add_column("Runs", justify="right")
     table.add_column("Later steps", justify="right")
-    ranked = summary.ranked_origins()
-    for kind, damage in ranked[:_ORIGINS_SHOWN]:
-        title = Text("  " + one_line(origin_title(kind), 80))
-        table.add_row(title, f"{damage.runs:,}", f"{damage.later_steps:,}")
-    if rest := ranked[_ORIGINS_SHOWN:]:
-        table.add_row(Text(f"  and {len(rest):,} more", "dim"))
+    for title, *counts in origin_cells(summary, _ORIGINS_SHOWN):
+        table.add_row(Text("  " + one_line(title, 80)), *counts)
+    if (rest := len(summary.origins) - _ORIGINS_SHOWN) > 0:
+        table.add_row(Text(f"  and {rest:,} more", "dim"))
     return table
 
 
@@ -125,8 +124,8 @@ def _markdown_blocks(run: GradedJob, summary: Summary) -> Iterator[str]:
             ("Commonest origins", "Runs", "Later steps"),
             (":--", "--:", "--:"),
             [
-                (code_span(origin_title(kind)), f"{damage.runs:,}", f"{damage.later_steps:,}")
-                for kind, damage in summary.ranked_origins()[:_ORIGINS_SHOWN]
+                (code_span(title), *counts)
+                for title, *counts in origin_cells(summary, _ORIGINS_SHOWN)
             ],
         )
         yield _markdown_table(

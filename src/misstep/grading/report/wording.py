@@ -61,6 +61,14 @@ def agent_tables(summary: Summary, most: int = 20) -> list[Table]:
     return [Table("Faults by agent", header, rows, note=note)] if rows else []
 
 
+def origin_cells(summary: Summary, most: int) -> list[tuple[str, str, str]]:
+    """The commonest origins, each with its runs and its later steps."""
+    return [
+        (origin_title(kind), f"{damage.runs:,}", f"{damage.later_steps:,}")
+        for kind, damage in summary.ranked_origins()[:most]
+    ]
+
+
 def kind_title(kind: OriginKind) -> str:
     return f"Breaks {kind.rule}" if kind.rule else category_title(kind.category)
 
